@@ -1,0 +1,26 @@
+"""How to run an engine."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from koboldish.engine.request import Reuse
+from koboldish.llama.options import ContextOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheOptions:
+    reuse: Reuse = Reuse.SPLICE
+    ram_bytes: int | None = None  # None: to suit the free memory
+    disk_bytes: int | None = None  # None: to suit the free space
+    folder: Path | None = None  # None: nothing goes to disk
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineOptions:
+    context: ContextOptions = field(default_factory=ContextOptions)
+    cache: CacheOptions = field(default_factory=CacheOptions)
+    parallel: int = 4  # requests that may share a batch
+    max_jobs: int = 64  # running and waiting together
+    max_reply_tokens: int | None = None
+    add_bos: bool = True  # if the model uses one
+    guidance: bool = False  # doubles the KV cache, for negative prompts
