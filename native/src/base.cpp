@@ -1,0 +1,61 @@
+#include "guard.h"
+
+#include <ggml-backend.h>
+#include <llama.h>
+#include <log.h>
+
+#include <atomic>
+#include <cstdio>
+
+namespace {
+
+constexpr size_t MAX_LOGGED_BYTES = 600;
+
+thread_local char last_error[2048];
+std::atomic<bool> log_shown{false};
+
+void on_log(ggml_log_level level, const char * text, void *) {
+    if (level == GGML_LOG_LEVEL_ERROR && kb::logged_errors().size() < MAX_LOGGED_BYTES) {
+        kb::logged_errors() += text;
+    }
+    if (log_shown && level != GGML_LOG_LEVEL_DEBUG) {
+        std::fputs(text, stderr);
+    }
+}
+
+} // namespace
+
+std::string & kb::logged_errors() noexcept {
+    thread_local std::string errors;
+    return errors;
+}
+
+kb_status kb::fail(kb_status status, const char * message) noexcept {
+    std::snprintf(last_error, sizeof last_error, "%s", message);
+    return status;
+}
+
+const char * kb_last_error(void) { return last_error; }
+
+kb_status kb_start(const char * folder) {
+    return kb::guard([&] {
+        llama_log_set(on_log, nullptr);
+        kb_show_log(false);
+        // Left to itself, llama_backend_init would also search the working directory.
+        ggml_backend_load_all_from_path(folder);
+        if (!ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)) {
+            throw std::runtime_error(std::string("no CPU back end in ") + folder +
+                                     " runs on this processor; build koboldish on this machine");
+        }
+        llama_backend_init();
+    });
+}
+
+void kb_show_log(bool shown) {
+    log_shown = shown;
+    common_log_set_verbosity_thold(shown ? LOG_LEVEL_INFO : -1);
+}
+
+const char * kb_bytes_data(const kb_bytes * bytes) { return bytes->data.data(); }
+size_t kb_bytes_size(const kb_bytes * bytes) { return bytes->data.size(); }
+void kb_bytes_free(kb_bytes * bytes) { delete bytes; }

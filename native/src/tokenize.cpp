@@ -1,0 +1,61 @@
+#include "model_handle.h"
+
+#include <common.h>
+
+namespace {
+
+// Some BPE vocabularies find words with std::regex, which recurses for each character of a match.
+// A stack overflow cannot be caught, so longer stretches without a word break are cut.
+constexpr size_t MAX_UNBROKEN_BYTES = 2048;
+constexpr size_t MAX_CONTROL_TOKEN_BYTES = 64;
+
+bool is_continuation(unsigned char byte) { return (byte & 0xC0) == 0x80; }
+
+// Whether no word pattern matches across two characters, given the first byte of each.
+bool is_word_break(unsigned char before, unsigned char after) {
+    // Unicode's other spaces start with C2, E1, E2 or E3. A slash may trail a line break.
+    const bool may_be_space = before <= ' ' || before == '/' || before == 0xC2 ||
+                              (before >= 0xE1 && before <= 0xE3);
+    const bool is_ideograph = before >= 0xE4 && before <= 0xE9;
+    return (!may_be_space && (after == ' ' || after == '\n')) || (is_ideograph && after == 0xEF);
+}
+
+size_t safe_length(std::string_view text) {
+    size_t last_break = 0;
+    unsigned char before = ' ';
+    for (size_t at = 0; at < text.size(); ++at) {
+        const auto byte = static_cast<unsigned char>(text[at]);
+        if (!is_continuation(byte)) {
+            if (is_word_break(before, byte)) {
+                last_break = at;
+            } else if (at - last_break >= MAX_UNBROKEN_BYTES) {
+                const size_t nearby = at - MAX_CONTROL_TOKEN_BYTES;
+                const size_t tag = text.substr(nearby, MAX_CONTROL_TOKEN_BYTES).find_last_of("<[");
+                return tag == std::string_view::npos ? at : nearby + tag;
+            }
+            before = byte;
+        }
+    }
+    return text.size();
+}
+
+} // namespace
+
+std::vector<llama_token> kb::tokenize(const kb_model & model, std::string_view text,
+                                      bool parse_special) {
+    const bool uses_regex = llama_vocab_type(model.vocab) == LLAMA_VOCAB_TYPE_BPE;
+    std::vector<llama_token> tokens;
+    while (!text.empty()) {
+        const size_t length = uses_regex ? safe_length(text) : text.size();
+        const std::string part(text.substr(0, length));
+        const auto more = common_tokenize(model.vocab, part, false, parse_special);
+        tokens.insert(tokens.end(), more.begin(), more.end());
+        text.remove_prefix(length);
+    }
+    return tokens;
+}
+
+kb_status kb_tokenize(const kb_model * model, const char * text, size_t length, bool parse_special,
+                      kb_bytes ** tokens) {
+    return kb::guard([&] { *tokens = kb::pack(kb::tokenize(*model, {text, length}, parse_special)); });
+}
