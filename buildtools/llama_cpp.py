@@ -1,0 +1,153 @@
+"""llama.cpp's build trees.
+
+The core has no back end. Each back end is a module from a tree of its own, loaded at run time, so
+adding a GPU or changing the CPU kernels never rebuilds the core.
+"""
+
+import platform
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from buildtools.cache import digest, locked, once
+from buildtools.source import local_checkout, patched_source, stock_source, workspace
+from buildtools.toolchain import cmake_build, cmake_flags, processor
+
+CORE_LIBRARIES = ("ggml-base", "ggml", "llama", "llama-common")
+
+COMMON = {
+    "BUILD_SHARED_LIBS": "ON",
+    "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+    "CMAKE_BUILD_TYPE": "Release",
+    "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",
+    "GGML_BLAS": "OFF",
+    "GGML_CCACHE": "OFF",
+    "GGML_METAL": "OFF",
+    "LLAMA_BUILD_APP": "OFF",
+    "LLAMA_BUILD_EXAMPLES": "OFF",
+    "LLAMA_BUILD_UI": "OFF",
+    "LLAMA_OPENSSL": "OFF",
+    "LLAMA_SUBPROCESS": "OFF",
+    "LLAMA_USE_PREBUILT_UI": "OFF",
+}
+if sys.platform == "darwin":
+    COMMON |= {"CMAKE_BUILD_WITH_INSTALL_RPATH": "ON", "CMAKE_INSTALL_RPATH": "@loader_path"}
+    COMMON |= {"GGML_OPENMP": "OFF"}  # Apple's compiler has none, and Homebrew's would not ship
+
+CORE = COMMON | {"GGML_BACKEND_DL": "ON", "GGML_NATIVE": "OFF", "GGML_CPU": "OFF"}
+BACK_END = CORE | {"LLAMA_BUILD_COMMON": "OFF"}
+PORTABLE_CPU = BACK_END | {"GGML_CPU": "ON", "GGML_CPU_ALL_VARIANTS": "ON"}
+# ggml refuses GGML_BACKEND_DL beside GGML_NATIVE; the macro alone exports the module's entry point.
+NATIVE_CPU = COMMON | {"GGML_NATIVE": "ON", "LLAMA_BUILD_COMMON": "OFF"}
+NATIVE_CPU |= {"CMAKE_CXX_FLAGS": "-DGGML_BACKEND_DL"}
+if sys.platform == "win32":  # setting the flags replaces CMake's own, which enable exceptions
+    NATIVE_CPU["CMAKE_CXX_FLAGS_INIT"] = NATIVE_CPU.pop("CMAKE_CXX_FLAGS")
+
+X86_KERNELS = ("sse42", "haswell", "skylakex", "icelake")
+ARM_KERNELS = ("armv8.0_1", "armv8.2_2", "armv8.6_1")
+APPLE_KERNELS = ("apple_m1", "apple_m2_m3")
+
+
+@dataclass(frozen=True)
+class Tree:
+    name: str
+    options: dict[str, str]
+    source: Path
+    parent: Path
+    valid_for: str = ""
+    """What else its products depend on. If that changes, they are built again."""
+
+    @property
+    def folder(self) -> Path:
+        return self.parent / f"{self.name}-{digest(cmake_flags(self.options))}"
+
+    def library(self, target: str) -> Path:
+        self._build(target)
+        names = (f"lib{target}.so", f"lib{target}.dylib", f"{target}.dll")
+        return next(file for name in names if (file := self.folder / "bin" / name).is_file())
+
+    def program(self, target: str) -> Path:
+        self._build(target)
+        return self.folder / "bin" / (f"{target}.exe" if sys.platform == "win32" else target)
+
+    def _build(self, target: str) -> None:
+        title = f"llama.cpp's {target}"
+        work = partial(cmake_build, title, self.source, self.folder, self.options, [target])
+        if local_checkout():
+            with locked(self.folder):
+                work()
+            return
+        if self.valid_for:
+            once(self.folder / "machine.done", self.valid_for, self._clean)
+        once(self.folder / f"{target}.done", "", work)
+
+    def _clean(self) -> None:
+        for entry in self.folder.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            elif entry.name != ".lock":
+                entry.unlink()
+
+
+def core() -> Tree:
+    return Tree("core", CORE, stock_source(), workspace())
+
+
+def core_libraries() -> list[Path]:
+    return [core().library(name) for name in CORE_LIBRARIES]
+
+
+def native_cpu_module(*, patched: bool = True) -> Path:
+    """Kernels for exactly this machine's processor."""
+    place = _cpu_source(patched)
+    return Tree("cpu-native", NATIVE_CPU, *place, digest([processor()])).library("ggml-cpu")
+
+
+def portable_cpu_modules() -> list[Path]:
+    """Kernels for several generations of processor; ggml picks the best that can run."""
+    kernels: tuple[str, ...] = X86_KERNELS
+    if platform.machine().lower() in ("arm64", "aarch64"):
+        kernels = APPLE_KERNELS if sys.platform == "darwin" else ARM_KERNELS
+    tree = Tree("cpu-portable", PORTABLE_CPU, *_cpu_source(patched=True))
+    return [tree.library(f"ggml-cpu-{name}") for name in kernels]
+
+
+def gpu_module(name: str) -> Path:
+    """`name` is vulkan, cuda or metal."""
+    options = BACK_END | {f"GGML_{name.upper()}": "ON"}
+    if name == "cuda":
+        options["GGML_CUDA_NCCL"] = "OFF"  # the machine that runs it may not have NCCL
+    return Tree(name, options, stock_source(), workspace()).library(f"ggml-{name}")
+
+
+def llama_server() -> Path:
+    """llama.cpp's own server with its own CPU kernels, unpatched: the peer in benchmarks."""
+    return _stock_program("llama-server")
+
+
+def architecture_tester() -> Path:
+    """test-llama-archs, which writes tiny random-weight models of any architecture."""
+    return _stock_program("test-llama-archs")
+
+
+def _stock_program(target: str) -> Path:
+    program = core().program(target)
+    install_file(native_cpu_module(patched=False), program.parent)
+    return program
+
+
+def _cpu_source(patched: bool) -> tuple[Path, Path]:
+    source = patched_source() if patched else None
+    return (source, source.parent) if source else (stock_source(), workspace())
+
+
+def install_file(file: Path, folder: Path) -> Path:
+    """Copy by renaming, so that a running program keeps the version it has loaded."""
+    target = folder / file.name
+    if not target.exists() or target.stat().st_mtime != file.stat().st_mtime:
+        folder.mkdir(parents=True, exist_ok=True)
+        partial_copy = shutil.copy2(file, folder / f"{file.name}.new")
+        Path(partial_copy).replace(target)
+    return target

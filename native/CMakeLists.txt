@@ -1,0 +1,62 @@
+# The shim, as the extension module koboldish.llama._shim. llama.cpp is built apart, in a per-user
+# cache: see docs/building.md.
+cmake_minimum_required(VERSION 3.21)
+project(koboldish_shim LANGUAGES C CXX)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+if(SKBUILD)
+    # pip starts here, not in buildtools, which has yet to provide llama.cpp.
+    execute_process(
+        COMMAND "${Python_EXECUTABLE}" -m buildtools libraries "${PROJECT_BINARY_DIR}"
+        WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/.."
+        COMMAND_ERROR_IS_FATAL ANY)
+    include("${PROJECT_BINARY_DIR}/llama.cmake")
+    install(DIRECTORY "${PROJECT_BINARY_DIR}/lib" DESTINATION koboldish/llama)
+endif()
+
+file(GLOB headers CONFIGURE_DEPENDS include/*.h)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+
+add_library(shim OBJECT ${sources})
+set_target_properties(shim PROPERTIES
+    CXX_STANDARD 17
+    CXX_STANDARD_REQUIRED ON
+    CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden
+    POSITION_INDEPENDENT_CODE ON)
+target_include_directories(shim PUBLIC include PRIVATE src)
+foreach(folder include ggml/include common vendor)
+    target_include_directories(shim SYSTEM PRIVATE "${LLAMA_SOURCE}/${folder}")
+endforeach()
+target_compile_definitions(shim PRIVATE GGML_SHARED LLAMA_SHARED)
+
+# Only the project's own checks ask for this: a newer compiler's warning must not stop a user.
+option(WARNINGS_AS_ERRORS "Fail on any warning in the shim" OFF)
+if(MSVC)
+    target_compile_definitions(shim PRIVATE NOMINMAX _CRT_SECURE_NO_WARNINGS)
+    # /EHsc would assume that llama.cpp's C functions cannot throw, and they do.
+    target_compile_options(shim PRIVATE /W3 /utf-8 /bigobj /EHc- $<$<BOOL:${WARNINGS_AS_ERRORS}>:/WX>)
+else()
+    target_compile_options(shim PRIVATE
+        -Wall -Wextra -Wpedantic $<$<BOOL:${WARNINGS_AS_ERRORS}>:-Werror>)
+endif()
+
+add_custom_command(
+    OUTPUT _shim.c
+    COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/write_binding.py" _shim.c ${headers}
+    DEPENDS write_binding.py ${headers}
+    VERBATIM)
+Python_add_library(_shim MODULE WITH_SOABI _shim.c)
+target_compile_definitions(_shim PRIVATE _CFFI_NO_LIMITED_API)
+target_link_libraries(_shim PRIVATE shim)
+foreach(name llama-common llama ggml ggml-base)
+    find_library(library_${name} ${name} REQUIRED NO_CACHE NO_DEFAULT_PATH
+        PATHS "${LLAMA_BUILD}" PATH_SUFFIXES bin common src ggml/src)
+    target_link_libraries(_shim PRIVATE "${library_${name}}")
+endforeach()
+set_target_properties(_shim PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/lib")
+
+install(TARGETS _shim DESTINATION koboldish/llama)
