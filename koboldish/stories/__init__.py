@@ -1,0 +1,1 @@
+"""The web client's library: storage, file formats, lorebooks, prompts and replies."""

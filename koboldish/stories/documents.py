@@ -1,0 +1,178 @@
+"""What the library holds. Field names here are both the stored format and the API."""
+
+import secrets
+from enum import StrEnum
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from koboldish.errors import InvalidInputError
+
+Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+Role = Literal["system", "user", "assistant"]
+Json = dict[str, Any]
+T = TypeVar("T")
+
+SETTINGS_ID = "main"
+NOTE_SLOT = "<|>"
+
+
+class NotFoundError(InvalidInputError):
+    """The library holds nothing by that id."""
+
+
+class Kind(StrEnum):
+    STORY = "stories"
+    CHARACTER = "characters"
+    PERSONA = "personas"
+    LOREBOOK = "lorebooks"
+    SETTINGS = "settings"
+
+
+class Mode(StrEnum):
+    STORY = "story"
+    ADVENTURE = "adventure"
+    CHAT = "chat"
+    INSTRUCT = "instruct"
+
+
+class Position(StrEnum):
+    """Where a lore entry goes, in the order of SillyTavern's numbers."""
+
+    BEFORE_CHARACTER = "before_character"
+    AFTER_CHARACTER = "after_character"
+    BEFORE_NOTE = "before_note"
+    AFTER_NOTE = "after_note"
+    DEPTH = "depth"
+    BEFORE_EXAMPLES = "before_examples"
+    AFTER_EXAMPLES = "after_examples"
+    OUTLET = "outlet"
+
+
+class Logic(StrEnum):
+    """How many secondary keys must be found, in the order of SillyTavern's numbers."""
+
+    ANY = "any"
+    NOT_ALL = "not_all"
+    NONE = "none"
+    ALL = "all"
+
+
+class Named(Struct, forbid_unknown_fields=True):
+    name: str = ""
+
+
+class Story(Named):
+    mode: Mode = Mode.STORY
+    memory: str = ""
+    system: str = ""
+    note: str = ""
+    note_depth: Count = 3
+    note_template: str = f"[Author's note: {NOTE_SLOT}]"
+    characters: list[Id] = []
+    persona: Id | None = None
+    lorebooks: list[Id] = []
+    use_template: bool = False
+    sampling: Json = {}
+    notes: str = ""
+    draft: str = ""
+
+
+class Character(Named):
+    nickname: str = ""
+    description: str = ""
+    personality: str = ""
+    scenario: str = ""
+    greetings: list[str] = []
+    examples: str = ""
+    system: str = ""
+    post_history: str = ""
+    note: str = ""
+    note_depth: Count = 4
+    note_role: Role = "system"
+    lorebook: Id | None = None
+    creator: str = ""
+    creator_notes: str = ""
+    tags: list[str] = []
+
+    @property
+    def spoken_name(self) -> str:
+        return self.nickname or self.name or "Character"
+
+
+class Persona(Named):
+    description: str = ""
+
+    @property
+    def spoken_name(self) -> str:
+        return self.name or "User"
+
+
+class Entry(Named):
+    keys: list[str] = []
+    secondary_keys: list[str] = []
+    anti_keys: list[str] = []
+    logic: Logic = Logic.ANY
+    content: str = ""
+    enabled: bool = True
+    constant: bool = False
+    order: float = 100
+    position: Position = Position.BEFORE_CHARACTER
+    depth: Count = 4
+    role: Role = "system"
+    outlet: str = ""
+    probability: Percent = 100
+    scan_depth: Count | None = None
+    case_sensitive: bool | None = None
+    whole_words: bool | None = None
+    exclude_recursion: bool = False
+    prevent_recursion: bool = False
+    delay_until_recursion: Count = 0
+    group: str = ""
+    group_override: bool = False
+    group_weight: Count = 100
+    sticky: Count = 0
+    cooldown: Count = 0
+    delay: Count = 0
+    ignore_budget: bool = False
+    source: Count | None = None  # its index among the entries of the imported file
+
+
+class Lorebook(Named):
+    entries: list[Entry] = []
+
+
+class Settings(Named):
+    persona: Id | None = None
+    sampling: Json = {}
+    lorebooks: list[Id] = []
+    lore_scan_depth: Count = 2
+    lore_budget: Percent = 25
+    lore_recursion: bool = True
+    lore_whole_words: bool = True
+    lore_case_sensitive: bool = False
+    page: Json = {}
+
+
+FIELDS: dict[Kind, type[Named]] = {
+    Kind.STORY: Story,
+    Kind.CHARACTER: Character,
+    Kind.PERSONA: Persona,
+    Kind.LOREBOOK: Lorebook,
+    Kind.SETTINGS: Settings,
+}
+KINDS = {fields: kind for kind, fields in FIELDS.items()}
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def checked(value: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"{error}. Correct that field and try again.") from error

@@ -1,0 +1,1 @@
+"""Lorebooks, activated by SillyTavern's rules."""

@@ -1,0 +1,236 @@
+"""Which lore entries enter a prompt, and why the others do not."""
+
+import hashlib
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from koboldish.stories.documents import Entry, Logic, Lorebook, Settings
+from koboldish.stories.lore.keys import Matcher, RunawayPatternError
+from koboldish.stories.macros import Macros
+
+_MAX_PASSES = 50
+
+
+@dataclass(eq=False)
+class Verdict:
+    book: str
+    index: int
+    entry: Entry
+    included: bool = False
+    reason: str = "no key was found"
+    content: str = ""
+    tokens: int = 0
+    sticky: bool = False
+    runaway: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.name or ", ".join(self.entry.keys) or f"Entry {self.index + 1}"
+
+    @property
+    def identity(self) -> str:
+        """Survives the reordering of a book. Rewriting an entry ends its timers."""
+        return hashlib.sha256(f"{self.book}\n{self.entry.content}".encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scan:
+    messages: Sequence[str]  # oldest first
+    turn: int  # the length of the whole story, in messages
+    timers: Mapping[str, int]  # the turn at which each timed entry last fired
+    settings: Settings
+    budget: int
+    macros: Macros
+    count: Callable[[str], int]
+
+
+def activate(books: Mapping[str, Lorebook], scan: Scan) -> list[Verdict]:
+    """A verdict for every entry. Earlier books have the first claim on the budget."""
+    verdicts = [
+        Verdict(id, index, entry)
+        for id, book in books.items()
+        for index, entry in sorted(enumerate(book.entries), key=lambda item: -item[1].order)
+    ]
+    _Activation(scan).run(verdicts)
+    return verdicts
+
+
+def running_timers(verdicts: Sequence[Verdict], scan: Scan) -> dict[str, int]:
+    """Kept with the reply, so that each branch of a story has its own."""
+    timers = {}
+    for verdict in verdicts:
+        if not (length := verdict.entry.sticky + verdict.entry.cooldown):
+            continue
+        fresh = verdict.included and not verdict.sticky
+        fired = scan.turn if fresh else scan.timers.get(verdict.identity)
+        if fired is not None and scan.turn < fired + length:
+            timers[verdict.identity] = fired
+    return timers
+
+
+def _split_decorators(content: str) -> tuple[set[str], str]:
+    names = set()
+    while content.startswith("@@"):
+        line, _, content = content.partition("\n")
+        names.add(line.strip().lstrip("@").partition(" ")[0])
+    return names, content
+
+
+def _groups(entry: Entry) -> list[str]:
+    return [name for part in entry.group.split(",") if (name := part.strip())]
+
+
+class _Activation:
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        self._matcher = Matcher()
+        self._recursed = ""
+        self._texts: dict[int, str] = {}
+        self._group_winners: dict[str, Verdict] = {}
+        self._spent = 0
+        self._full = False
+
+    def run(self, verdicts: list[Verdict]) -> None:
+        waiting = [verdict for verdict in verdicts if self._eligible(verdict)]
+        waiting.sort(key=lambda verdict: not verdict.sticky)
+        levels = sorted({verdict.entry.delay_until_recursion for verdict in waiting} - {0}) or [1]
+        for number in range(_MAX_PASSES):
+            level = levels[0] if number else 0
+            candidates = [verdict for verdict in waiting if self._triggered(verdict, level)]
+            settled = set(candidates)
+            waiting = [v for v in waiting if v not in settled and not v.runaway]
+            accepted = [v for v in self._group_survivors(candidates) if self._accept(v)]
+            added = [v.content for v in accepted if not v.entry.prevent_recursion]
+            if self._full or not self._scan.settings.lore_recursion:
+                return
+            if added:
+                self._recursed = "\n".join([self._recursed, *added])
+                self._texts.clear()
+            elif len(levels) > 1:
+                del levels[0]
+            else:
+                return
+
+    def _eligible(self, verdict: Verdict) -> bool:
+        entry, turn = verdict.entry, self._scan.turn
+        fired = self._scan.timers.get(verdict.identity) if entry.sticky or entry.cooldown else None
+        if not entry.enabled or "dont_activate" in _split_decorators(entry.content)[0]:
+            verdict.reason = "switched off"
+        elif turn < entry.delay:
+            verdict.reason = f"waits until the story has {entry.delay} messages"
+        elif fired is not None and turn < fired + entry.sticky:
+            verdict.reason = f"sticky until message {fired + entry.sticky}"
+            verdict.sticky = True
+            return True
+        elif fired is not None and turn < fired + entry.sticky + entry.cooldown:
+            verdict.reason = f"cooling down until message {fired + entry.sticky + entry.cooldown}"
+        else:
+            return True
+        return False
+
+    def _triggered(self, verdict: Verdict, level: int) -> bool:
+        entry = verdict.entry
+        if verdict.sticky:
+            return True
+        if entry.delay_until_recursion > level:
+            verdict.reason = "only another entry can trigger it"
+            return False
+        if level and entry.exclude_recursion:
+            return False
+        if entry.constant or "activate" in _split_decorators(entry.content)[0]:
+            verdict.reason = "always on"
+            return True
+        try:
+            return self._keys_match(verdict, "in another entry" if level else "in the story")
+        except RunawayPatternError as error:
+            verdict.reason, verdict.runaway = str(error), True
+            return False
+
+    def _keys_match(self, verdict: Verdict, place: str) -> bool:
+        entry = verdict.entry
+        key = next((key for key in entry.keys if self._found(key, entry)), None)
+        if key is None:
+            verdict.reason = "no key was found"
+            return False
+        objection = self._objection(entry)
+        verdict.reason = f"“{key}” is {place}" + (f", but {objection}" if objection else "")
+        return not objection
+
+    def _objection(self, entry: Entry) -> str | None:
+        for key in entry.anti_keys:
+            if self._found(key, entry):
+                return f"so is “{key}”, which blocks it"
+        found = [self._found(key, entry) for key in entry.secondary_keys if key.strip()]
+        match entry.logic:
+            case _ if not found:
+                return None
+            case Logic.ANY if not any(found):
+                return "no secondary key is"
+            case Logic.ALL if not all(found):
+                return "not every secondary key is"
+            case Logic.NONE if any(found):
+                return "so is a secondary key, which blocks it"
+            case Logic.NOT_ALL if all(found):
+                return "so are all its secondary keys, which blocks it"
+        return None
+
+    def _found(self, key: str, entry: Entry) -> bool:
+        settings = self._scan.settings
+        depth = settings.lore_scan_depth if entry.scan_depth is None else entry.scan_depth
+        if depth not in self._texts:
+            recent = self._scan.messages[-depth:] if depth else []
+            self._texts[depth] = "\n".join(recent) + self._recursed
+        case, whole = entry.case_sensitive, entry.whole_words
+        return self._matcher.found(
+            self._scan.macros(key),
+            self._texts[depth],
+            case_sensitive=settings.lore_case_sensitive if case is None else case,
+            whole_words=settings.lore_whole_words if whole is None else whole,
+        )
+
+    def _group_survivors(self, candidates: list[Verdict]) -> list[Verdict]:
+        groups = defaultdict(list)
+        for verdict in candidates:
+            for name in _groups(verdict.entry):
+                groups[name].append(verdict)
+        losers: set[Verdict] = set()
+        for name, members in groups.items():
+            if not (members := [member for member in members if member not in losers]):
+                continue
+            winner = self._group_winners.get(name) or self._group_winner(name, members)
+            for member in members:
+                if member is not winner:
+                    member.reason += f", but “{winner.name}” won its group"
+                    losers.add(member)
+        return [verdict for verdict in candidates if verdict not in losers]
+
+    def _group_winner(self, name: str, members: list[Verdict]) -> Verdict:
+        members = [member for member in members if member.sticky] or members
+        if overriding := [member for member in members if member.entry.group_override]:
+            return max(overriding, key=lambda member: member.entry.order)
+        weights = [member.entry.group_weight for member in members]
+        return self._draw(name).choices(members, weights if any(weights) else None)[0]
+
+    def _draw(self, subject: str) -> random.Random:
+        """A stream for each subject, so that one entry's luck never depends on another's keys."""
+        return random.Random(self._scan.macros.turn_seed + subject)
+
+    def _accept(self, verdict: Verdict) -> bool:
+        entry, scan = verdict.entry, self._scan
+        if not verdict.sticky and self._draw(verdict.identity).random() * 100 >= entry.probability:
+            verdict.reason += f", but it missed its {entry.probability:g}% chance"
+            return False
+        verdict.content = scan.macros(_split_decorators(entry.content)[1]).strip()
+        verdict.tokens = scan.count(verdict.content)
+        if not entry.ignore_budget:
+            self._full = self._full or self._spent + verdict.tokens >= scan.budget
+            if self._full:
+                verdict.reason += f", but the lore budget of {scan.budget} tokens is spent"
+                return False
+        self._spent += verdict.tokens
+        for name in _groups(entry):
+            self._group_winners.setdefault(name, verdict)
+        verdict.included = True
+        return True

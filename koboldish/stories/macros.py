@@ -1,0 +1,117 @@
+"""`{{char}}` and its kin. They are stored unexpanded, and unknown ones are left alone."""
+
+import random
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+_INNERMOST = re.compile(r"\{\{([^{}]*)\}\}")
+_OLD_NAMES = re.compile(r"<(bot|char|user)>", re.IGNORECASE)
+_CALL = re.compile(r"\s*(\w+)\s*(.*)", re.DOTALL)
+_DICE = re.compile(r"(?:(\d{0,3})d)?(\d{1,9})([+-]\d{1,9})?", re.IGNORECASE)
+_TRIM = re.compile(r"\{\{trim\}\}", re.IGNORECASE)
+_MAX_NESTING = 4
+_MAX_GROWTH = 200_000  # characters; a card whose description names itself must not fill the memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Macros:
+    """The same seeds and text give the same result, so a prompt can be read before it is sent."""
+
+    values: Mapping[str, str] = field(default_factory=dict)  # by lowercase name
+    story_seed: str = ""
+    turn_seed: str = ""
+    now: datetime = field(default_factory=datetime.now)
+
+    def with_values(self, values: Mapping[str, str]) -> "Macros":
+        return replace(self, values={**self.values, **values})
+
+    def settled(self) -> "Macros":
+        """For the history, which must not change from one turn to the next."""
+        return replace(self, turn_seed=self.story_seed)
+
+    def __call__(self, text: str) -> str:
+        if "{{" not in text and "<" not in text:
+            return text
+        text = _OLD_NAMES.sub(lambda m: "{{user}}" if m[1].lower() == "user" else "{{char}}", text)
+        draws = {
+            "story": random.Random(self.story_seed + text),
+            "turn": random.Random(self.turn_seed + text),
+        }
+        room = _MAX_GROWTH
+
+        def expand(match: re.Match[str]) -> str:
+            nonlocal room
+            value = self._value(match[1], draws)
+            if value is None or len(value) > room:
+                return match[0]
+            room -= len(value)
+            return value
+
+        for _ in range(_MAX_NESTING):
+            text = _INNERMOST.sub(expand, text)
+        return _trim(text)
+
+    def _value(self, macro: str, draws: Mapping[str, random.Random]) -> str | None:
+        if (value := self.values.get(macro.strip().lower())) is not None:
+            return value
+        if macro.startswith("//"):
+            return ""
+        if not (call := _CALL.fullmatch(macro)):
+            return None
+        name, arguments = call[1].lower(), call[2]
+        if not arguments:
+            return self._constant(name)
+        match name:
+            case "comment" | "hidden_key" | "outlet":
+                return ""
+            case "random":
+                return draws["turn"].choice(_options(arguments))
+            case "pick":
+                return draws["story"].choice(_options(arguments))
+            case "roll":
+                return _roll(arguments.lstrip(":").replace(" ", ""), draws["turn"])
+        return None
+
+    def _constant(self, name: str) -> str | None:
+        now = self.now
+        match name:
+            case "newline":
+                return "\n"
+            case "noop":
+                return ""
+            case "time":
+                return f"{now.hour % 12 or 12}:{now:%M} {'AM' if now.hour < 12 else 'PM'}"
+            case "date":
+                return f"{now:%B} {now.day}, {now.year}"
+            case "weekday":
+                return f"{now:%A}"
+            case "isotime":
+                return f"{now:%H:%M}"
+            case "isodate":
+                return f"{now:%Y-%m-%d}"
+        return None
+
+
+def _options(arguments: str) -> list[str]:
+    if "::" in arguments:
+        return arguments.lstrip(":").split("::")
+    options = re.split(r"(?<!\\),", arguments.removeprefix(":"))
+    return [option.strip().replace("\\,", ",") for option in options]
+
+
+def _roll(formula: str, draw: random.Random) -> str | None:
+    dice = _DICE.fullmatch(formula)
+    if not dice or not int(dice[2]):
+        return None
+    rolls = (draw.randint(1, int(dice[2])) for _ in range(int(dice[1] or 1)))
+    return str(sum(rolls) + int(dice[3] or 0))
+
+
+def _trim(text: str) -> str:
+    first, *rest = _TRIM.split(text)
+    if not rest:
+        return text
+    *middle, last = rest
+    return first.rstrip("\n") + "".join(part.strip("\n") for part in middle) + last.lstrip("\n")

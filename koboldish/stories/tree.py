@@ -1,0 +1,41 @@
+"""A story's text: one tree, in which every retry and every edit is a branch.
+
+A node hangs from a slot, not from another node. A retry opens a slot of its own; an edit shares
+the slot of the node it rewords, and so keeps all that follows without copying it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from koboldish.stories.documents import Id, Role
+
+ROOT = ""
+
+
+class Node(Struct, kw_only=True, gc=False):
+    id: Id
+    slot: str = ""
+    parent: str = ROOT
+    role: Role = "user"
+    speaker: Id | None = None
+    name: str = ""
+    text: str = ""
+    reasoning: str = ""
+    hidden: bool = False
+    removed: bool = False
+    generated: bool = False
+    created: float = 0
+
+    def __post_init__(self) -> None:
+        self.slot = self.slot or self.id
+
+
+def chosen_path(nodes: Iterable[Node], chosen: Mapping[str, str | None]) -> Iterator[Node]:
+    """The nodes on screen, first to last."""
+    by_id = {node.id: node for node in nodes}
+    slot = ROOT
+    while node := by_id.get(chosen.get(slot) or ""):
+        if not node.removed:
+            yield node
+        slot = node.slot
