@@ -1,0 +1,20 @@
+"""Where koboldish stores things for the user. Nothing is created until it is written to."""
+
+from pathlib import Path
+
+from platformdirs import PlatformDirs
+
+
+class Folders:
+    """Everything under `datadir` if one is given; otherwise the platform's usual places."""
+
+    def __init__(self, datadir: Path | None = None) -> None:
+        if datadir is None:
+            platform = PlatformDirs("koboldish", appauthor=False)
+            self.data, self.cache = platform.user_data_path, platform.user_cache_path
+        else:
+            self.data = datadir.expanduser().absolute()
+            self.cache = self.data / "cache"
+        self.models = self.data / "models"
+        self.library = self.data / "library"
+        self.prompt_cache = self.cache / "prompts"

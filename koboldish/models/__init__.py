@@ -1,0 +1,1 @@
+"""Finding, downloading and importing model files."""

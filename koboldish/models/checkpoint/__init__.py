@@ -1,0 +1,1 @@
+"""Importing a Llama-architecture safetensors checkpoint as a GGUF, without torch."""

@@ -1,0 +1,88 @@
+"""The slow ways to a GGUF: downloading one, or importing a checkpoint."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.models import hub
+from koboldish.models.checkpoint import files as checkpoint
+from koboldish.models.checkpoint.config import read_config
+from koboldish.models.names import HubName, choose_model, models_among, not_offered, parts_of
+from koboldish.models.progress import OnProgress, Progress, report
+
+
+def fetch_repository(name: HubName, folder: Path, on_progress: OnProgress) -> Path:
+    files = hub.list_files(name.repository)
+    if not models_among(files):
+        return _import_repository(name, files, folder, on_progress)
+    chosen = choose_model(files, name.wanted)
+    if chosen is None:
+        raise not_offered(name, files)
+    if missing := [part for part in parts_of(chosen) if part not in files]:
+        raise InvalidInputError(f"{name.repository} lacks {missing[0]}. Choose another quant.")
+    with _writing(folder, name.repository, on_progress):
+        hub.download([files[part] for part in parts_of(chosen)], folder, chosen, on_progress)
+    return folder / chosen
+
+
+def import_folder(source: Path, output: Path, on_progress: OnProgress) -> None:
+    with _writing(output.parent, source.name, on_progress):
+        if not output.exists():
+            _convert(source, output, on_progress)
+
+
+def _import_repository(
+    name: HubName, files: dict[str, hub.RemoteFile], folder: Path, on_progress: OnProgress
+) -> Path:
+    weights = [files[file] for file in checkpoint.weights_among(files)]
+    if not weights or checkpoint.CONFIG not in files:
+        raise InvalidInputError(
+            f"{name.repository} holds no GGUF and no safetensors checkpoint. "
+            "Choose a repository whose name ends in -GGUF."
+        )
+    output = folder / checkpoint.imported_name(folder.name)
+    if choose_model([output.name], name.wanted) is None:
+        raise not_offered(name, [output.name])
+    source = folder / "checkpoint"
+    with _writing(folder, name.repository, on_progress):
+        if not output.exists():
+            source.mkdir(exist_ok=True)
+            # Refuse another architecture before downloading its weights.
+            hub.download([files[checkpoint.CONFIG]], source, checkpoint.CONFIG, lambda _: True)
+            read_config(source, name.repository)
+            descriptions = [files[file] for file in checkpoint.DESCRIPTIONS if file in files]
+            hub.download(descriptions + weights, source, name.repository, on_progress)
+            _convert(source, output, on_progress)
+            shutil.rmtree(source)
+    return output
+
+
+def _convert(source: Path, output: Path, on_progress: OnProgress) -> None:
+    from koboldish.models.checkpoint.convert import convert  # numpy and gguf load slowly
+
+    convert(source, output, on_progress)
+
+
+@contextmanager
+def _writing(folder: Path, name: str, on_progress: OnProgress) -> Iterator[None]:
+    """Keep other processes out of `folder`, and explain a disk's failure."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", timeout=0.5)
+        while not lock.is_locked:
+            try:
+                lock.acquire()
+            except Timeout:
+                report(on_progress, Progress("waiting", name, 0, 0))
+        try:
+            yield
+        finally:
+            lock.release()
+    except OSError as error:
+        raise KoboldishError(
+            f"Cannot store {name}: {error}. Free some space, or choose a folder with --datadir."
+        ) from None

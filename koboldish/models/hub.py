@@ -1,0 +1,159 @@
+"""Listing and downloading a Hugging Face repository's files.
+
+huggingface_hub supplies the endpoint, token and proxy. Its own download starts afresh after an
+interruption, so the transfer is done here.
+"""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import httpx2 as httpx
+from huggingface_hub import HfApi, constants, get_session, hf_hub_url
+from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.models.progress import OnProgress, Progress, report
+
+ATTEMPTS_WITHOUT_PROGRESS = 3
+SECONDS_BETWEEN_ATTEMPTS = 1.0
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    repository: str
+    name: str
+    size: int
+    version: str
+    """Changes with the content."""
+    sha256: str | None
+
+
+def list_files(repository: str) -> dict[str, RemoteFile]:
+    with _explained(repository):
+        entries = list(HfApi().list_repo_tree(repository, recursive=True))
+    return {
+        entry.path: RemoteFile(
+            repository, entry.path, entry.size, entry.blob_id, entry.lfs and entry.lfs.sha256
+        )
+        for entry in entries
+        if isinstance(entry, RepoFile) and _stays_inside(entry.path)
+    }
+
+
+def download(
+    files: Sequence[RemoteFile], folder: Path, title: str, on_progress: OnProgress
+) -> None:
+    """A file appears under its own name only once it is whole and checked."""
+    total = sum(file.size for file in files)
+    missing = [file for file in files if _size_of(folder / file.name) != file.size]
+    done = total - sum(file.size for file in missing)
+    require_space(folder, sum(file.size - _size_of(_partial(file, folder)) for file in missing))
+
+    def show(received: int) -> None:
+        report(on_progress, Progress("downloading", title, done + received, total))
+
+    for file in missing:
+        with _explained(file.repository):
+            _download_file(file, folder, show)
+        done += file.size
+
+
+def require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise KoboldishError(
+            f"{folder} needs {needed / 1e9:.1f} GB of free space and has {free / 1e9:.1f} GB. "
+            "Free some, or choose another disk with --datadir."
+        )
+
+
+def _download_file(file: RemoteFile, folder: Path, show: Callable[[int], None]) -> None:
+    partial = _partial(file, folder)
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    for other in partial.parent.glob("*.partial"):
+        if other != partial and other.name.rsplit(".", 2)[0] == Path(file.name).name:
+            other.unlink()  # of a version that the repository has since replaced
+    partial.touch()
+    failures = 0
+    while (had := _size_of(partial)) < file.size:
+        try:
+            _append_rest(file, partial, show)
+        except httpx.TransportError as error:
+            failures = 0 if _size_of(partial) > had else failures + 1
+            if failures == ATTEMPTS_WITHOUT_PROGRESS:
+                raise error
+            time.sleep(SECONDS_BETWEEN_ATTEMPTS)
+    if not _is_intact(partial, file):
+        partial.unlink()
+        raise KoboldishError(f"{file.name} arrived damaged, and was deleted. Try again.")
+    partial.replace(folder / file.name)
+
+
+def _append_rest(file: RemoteFile, partial: Path, show: Callable[[int], None]) -> None:
+    start = _size_of(partial)
+    show(start)
+    headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+    if start:
+        headers["Range"] = f"bytes={start}-"
+    url = hf_hub_url(file.repository, file.name)
+    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+    with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+        response.raise_for_status()
+        resumed = response.status_code == httpx.codes.PARTIAL_CONTENT
+        with partial.open("ab" if resumed else "wb") as output:
+            for chunk in response.iter_bytes():
+                output.write(chunk)
+                show(output.tell())
+    if _size_of(partial) < file.size:
+        raise httpx.ReadError("the file ended early")
+
+
+def _is_intact(path: Path, file: RemoteFile) -> bool:
+    if _size_of(path) != file.size:
+        return False
+    with path.open("rb") as data:
+        return file.sha256 is None or hashlib.file_digest(data, "sha256").hexdigest() == file.sha256
+
+
+def _partial(file: RemoteFile, folder: Path) -> Path:
+    return folder / f"{file.name}.{hashlib.sha256(file.version.encode()).hexdigest()[:8]}.partial"
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _stays_inside(name: str) -> bool:
+    path = PureWindowsPath(name)  # knows both separators, and drives
+    return not path.anchor and ".." not in path.parts
+
+
+@contextmanager
+def _explained(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except HFValidationError:
+        raise InvalidInputError(
+            f"{repository} is neither a file nor a repository's name."
+        ) from None
+    except OfflineModeIsEnabled:
+        raise KoboldishError(f"{repository} is not downloaded yet. Unset HF_HUB_OFFLINE.") from None
+    except httpx.HTTPError as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            raise InvalidInputError(
+                f"{repository} is not a file here, and Hugging Face does not offer it ({status}). "
+                "Check the name; if it is gated or private, accept its terms and set HF_TOKEN."
+            ) from None
+        reason = f"status {status}" if status else str(error) or type(error).__name__
+        raise KoboldishError(
+            f"Cannot download {repository} from {constants.ENDPOINT} ({reason}). "
+            "Check the connection and try again; the download will resume."
+        ) from None
