@@ -1,0 +1,44 @@
+"""A rendered conversation, and what it asks of the sampler."""
+
+from dataclasses import dataclass, replace
+
+from koboldish.chat.reply import ReplyReader
+from koboldish.engine.request import Request
+from koboldish.errors import InvalidInputError
+from koboldish.llama.chat import ReplyParser
+from koboldish.llama.sampler_settings import Grammar, ThinkingBudget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    text: str
+    tokens: list[int]  # the engine adds BOS, if the model wants one
+    stop: tuple[str, ...]
+    rendered_tokens: frozenset[int]
+    grammar: Grammar | None
+    thinking_budget: ThinkingBudget | None
+    parser: ReplyParser
+
+    def constrain(self, request: Request) -> Request:
+        """`request`, for this prompt and for a reply that `reader` can parse."""
+        if self.grammar and request.sampling.grammar:
+            raise InvalidInputError(
+                "grammar cannot be combined with tools or response_format; send only one of them"
+            )
+        sampling = replace(
+            request.sampling,
+            grammar=self.grammar or request.sampling.grammar,
+            thinking_budget=self.thinking_budget,
+        )
+        return replace(
+            request,
+            prompt=self.tokens,
+            verbatim=False,
+            sampling=sampling,
+            stop=tuple(dict.fromkeys((*request.stop, *self.stop))),
+            rendered_tokens=request.rendered_tokens | self.rendered_tokens,
+        )
+
+    def reader(self) -> ReplyReader:
+        """A new reader, for one reply."""
+        return ReplyReader(self.parser)

@@ -1,0 +1,63 @@
+"""The text that a template puts around each role, found by rendering marked messages."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from koboldish.chat.conversation import Message
+
+_MARK = "koboldishmark"
+_TAG_OR_CHARACTER = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|.", re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstructTags:
+    system_start: str
+    system_end: str
+    user_start: str
+    user_end: str
+    assistant_start: str
+    assistant_end: str
+    assistant_gen: str  # opens the reply to be written, and may open its reasoning too
+
+
+def derive_tags(render: Callable[[Sequence[Message], bool], str]) -> InstructTags:
+    """`render(messages, open_reply)` gives a prompt. Raises ValueError if it drops a message."""
+
+    def around(*roles: str, open_reply: bool = False) -> list[str]:
+        return render([Message(role, _MARK) for role in roles], open_reply).split(_MARK)
+
+    _, to_assistant, to_user, after_user = around("user", "assistant", "user")
+    *_, after_assistant = around("user", "assistant")
+    *_, to_reply = around("user", open_reply=True)
+
+    user_end = _shared_start(after_user, to_assistant)
+    if user_end.strip() and to_user.startswith(user_end):
+        assistant_end = user_end
+    else:
+        assistant_end = _shared_start(after_assistant, to_user)
+    user_start = to_user.removeprefix(assistant_end)
+
+    *before_system, to_first_user, _ = around("system", "user")
+    system_start, system_end = user_start, user_end  # for a template with no system role
+    if before_system and user_start in to_first_user:
+        renamed = user_start.replace("user", "system")
+        system_start = renamed if renamed in before_system[0] else before_system[0]
+        system_end = to_first_user.removesuffix(user_start)
+
+    return InstructTags(
+        system_start=system_start,
+        system_end=system_end,
+        user_start=user_start,
+        user_end=user_end,
+        assistant_start=to_assistant.removeprefix(user_end),
+        assistant_end=assistant_end,
+        assistant_gen=to_reply.removeprefix(user_end),
+    )
+
+
+def _shared_start(first: str, second: str) -> str:
+    """The longest common prefix that does not end inside a tag."""
+    pairs = zip(_TAG_OR_CHARACTER.findall(first), _TAG_OR_CHARACTER.findall(second), strict=False)
+    return "".join(piece for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))

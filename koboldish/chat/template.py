@@ -1,0 +1,170 @@
+"""One chat template, made to take any conversation."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from koboldish.chat.conversation import Conversation, Message
+from koboldish.chat.inputs import template_inputs
+from koboldish.chat.plain_tools import CALLS_AS_TEXT, with_tool_guide
+from koboldish.chat.prompt import Prompt
+from koboldish.chat.roles import UNRULY_CHAT, alternate
+from koboldish.chat.tags import InstructTags, derive_tags
+from koboldish.chat.tokenizer import ChatTokenizer
+from koboldish.errors import InvalidInputError
+from koboldish.llama.chat import JinjaTemplate, Rendering, ReplyParser
+from koboldish.llama.grammar import schema_to_grammar
+from koboldish.llama.model import Model
+from koboldish.llama.sampler_settings import Grammar, ThinkingBudget
+
+_NO_LIMIT = 2**31 - 1
+
+
+class ChatTemplate:
+    def __init__(self, model: Model, source: str, variables: Mapping[str, Any]) -> None:
+        self._model = model
+        self._variables = variables
+        self._tokenizer = ChatTokenizer(model)
+        self._jinja = JinjaTemplate(model, source)
+        self.source = self._jinja.abilities.source
+
+    @cached_property
+    def tags(self) -> InstructTags | None:
+        """None for a template that renders no ordinary chat, such as one for translation."""
+        try:
+            return derive_tags(self._plain_text)
+        except (InvalidInputError, ValueError):
+            return None
+
+    def render(self, conversation: Conversation) -> Prompt:
+        conversation = self._settle(conversation)
+        shown, parser = self._render(conversation)
+        rules = shown
+        if (allowed := conversation.allowed_tools) is not None:
+            # The prompt still lists every tool, so that it stays in the cache.
+            tools = tuple(tool for tool in conversation.tools if tool.name in allowed)
+            rules, parser = self._render(replace(conversation, tools=tools))
+        grammar = self._grammar(rules, conversation)
+        return Prompt(
+            text=shown.text,
+            tokens=self._tokenizer.tokenize(shown.parts),
+            stop=self._stops(rules),
+            rendered_tokens=frozenset(self._tokenizer.single_tokens(rules.preserved_tokens)),
+            grammar=grammar,
+            thinking_budget=self._thinking_budget(rules, conversation, grammar),
+            parser=parser,
+        )
+
+    def _settle(self, conversation: Conversation) -> Conversation:
+        """Fill in all that depends on this template's abilities."""
+        abilities = self._jinja.abilities
+        messages: Sequence[Message] = conversation.messages
+        continues = conversation.continue_final and messages[-1].role == "assistant"
+        if continues and messages[-1] == Message("assistant", name=messages[-1].name):
+            messages, continues = messages[:-1], False  # nothing to continue
+        if len(messages) <= continues:
+            messages = [Message("user"), *messages]
+        if conversation.tools and not (abilities.supports_tools and abilities.supports_tool_calls):
+            show_format = not abilities.supports_tool_calls
+            messages = with_tool_guide(messages, conversation.tools, show_format=show_format)
+        if self._is_strict:
+            messages = alternate(messages)
+
+        variables = {**self._variables, **conversation.variables}
+        thinking = conversation.thinking
+        if thinking is None:
+            thinking = bool(variables.get("enable_thinking", True))
+        variables["enable_thinking"] = thinking
+        effort = conversation.effort
+        known = effort in abilities.reasoning_effort_levels
+        if known or (effort and thinking and effort not in abilities.reasoning_effort_rejected):
+            variables["reasoning_effort"] = effort
+
+        parallel = conversation.parallel_calls
+        if parallel is None:
+            parallel = abilities.supports_tool_calls and abilities.supports_parallel_tool_calls
+        return replace(
+            conversation,
+            messages=tuple(messages),
+            continue_final=continues and not messages[-1].tool_calls,
+            variables=variables,
+            thinking=thinking,
+            parallel_calls=parallel,
+            json_schema=None if conversation.tool_choice == "required" else conversation.json_schema,
+        )
+
+    def _render(self, conversation: Conversation) -> tuple[Rendering, ReplyParser]:
+        uses_tools = conversation.tools or any(m.tool_calls for m in conversation.messages)
+        inputs = template_inputs(conversation, open_reply=True)
+        try:
+            return (self._jinja_with_calls if uses_tools else self._jinja).render(inputs)
+        except InvalidInputError as error:
+            cause = str(error).rpartition("Jinja Exception: ")[2]
+            raise InvalidInputError(f"the chat template cannot take this request: {cause}") from None
+
+    def _grammar(self, rules: Rendering, conversation: Conversation) -> Grammar | None:
+        if rules.grammar and not rules.trigger_patterns:
+            return Grammar(gbnf=rules.grammar, prefill=self._tokenizer.spell(rules.reply_opening))
+        if conversation.json_schema is not None:  # this format's parser knows no schemas
+            return Grammar(gbnf=schema_to_grammar(json.dumps(conversation.json_schema)))
+        if rules.grammar:
+            return Grammar(
+                gbnf=rules.grammar,
+                trigger_patterns=rules.trigger_patterns,
+                trigger_tokens=self._tokenizer.single_tokens(rules.trigger_words),
+            )
+        if conversation.tool_choice == "required":
+            raise InvalidInputError(
+                "tool_choice: this chat template's way of calling tools is not understood; "
+                'send "chat_template": "chatml", or start with another --chattemplate'
+            )
+        return None
+
+    def _thinking_budget(
+        self, rules: Rendering, conversation: Conversation, grammar: Grammar | None
+    ) -> ThinkingBudget | None:
+        tokens = conversation.thinking_tokens if conversation.thinking else 0
+        if tokens is None and grammar and grammar.trigger_patterns:
+            tokens = _NO_LIMIT  # a call that is only mused about must not wake the grammar
+        if tokens is None or not (rules.thinking_start and rules.thinking_ends):
+            return None
+        _, opened, thought = rules.reply_opening.rpartition(rules.thinking_start)
+        is_open = opened and not any(end in thought for end in rules.thinking_ends)
+        return ThinkingBudget(
+            tokens=tokens,
+            start_tag=rules.thinking_start,
+            end_tags=rules.thinking_ends,
+            prefill=self._tokenizer.spell(opened) if is_open else (),
+        )
+
+    def _stops(self, rules: Rendering) -> tuple[str, ...]:
+        """Not every GGUF marks its end of turn as an end token, and a base model has none."""
+        tags = (self.tags.assistant_end, self.tags.user_start) if self.tags else ()
+        inside_reply = {"", *rules.preserved_tokens, *map(str.strip, rules.thinking_ends)}
+        return (*rules.stops, *(tag for tag in map(str.strip, tags) if tag not in inside_reply))
+
+    def _plain_text(self, messages: Sequence[Message], open_reply: bool) -> str:
+        conversation = Conversation(
+            messages=tuple(messages),
+            continue_final=False,
+            variables=self._variables,
+            thinking=bool(self._variables.get("enable_thinking", True)),
+        )
+        rendering, _ = self._jinja.render(template_inputs(conversation, open_reply=open_reply))
+        return rendering.text
+
+    @cached_property
+    def _is_strict(self) -> bool:
+        try:
+            text = self._plain_text(UNRULY_CHAT, True)
+        except InvalidInputError:
+            return True
+        return not all(message.content in text for message in UNRULY_CHAT)
+
+    @cached_property
+    def _jinja_with_calls(self) -> JinjaTemplate:
+        if self._jinja.abilities.supports_tool_calls:
+            return self._jinja
+        return JinjaTemplate(self._model, CALLS_AS_TEXT + self.source)

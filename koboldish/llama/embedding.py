@@ -1,0 +1,31 @@
+"""A context that turns texts into unit vectors."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from koboldish.llama.binding import Handle, check, ffi, lib
+from koboldish.llama.model import Model
+
+
+def embedding_frame(model: Model) -> tuple[list[int], list[int]]:
+    """The tokens that go before and after every text."""
+    first, last = ffi.new("int32_t *"), ffi.new("int32_t *")
+    check(lib.kb_embedding_frame(model.pointer, first, last))
+    return [first[0]] if first[0] >= 0 else [], [last[0]] if last[0] >= 0 else []
+
+
+class EmbeddingContext(Handle):
+    def __init__(self, model: Model, size: int, threads: int) -> None:
+        info, opened = ffi.new("kb_embedding_info *"), ffi.new("kb_embedding_context **")
+        check(lib.kb_embedding_context_open(model.pointer, size, threads, info, opened))
+        super().__init__(opened[0], lib.kb_embedding_context_close)
+        self.size = size
+        self.max_texts: int = info.max_texts
+        self.width: int = info.width
+
+    def embed(self, texts: Sequence[Sequence[int]]) -> list[list[float]]:
+        """One batch: up to `max_texts` texts, none empty, of `size` tokens in all."""
+        vectors = ffi.new("float[]", len(texts) * self.width)
+        tokens, lengths = list(chain.from_iterable(texts)), list(map(len, texts))
+        check(lib.kb_embed(self.pointer, tokens, lengths, len(texts), vectors))
+        return [ffi.unpack(vectors + row * self.width, self.width) for row in range(len(texts))]
