@@ -1,4 +1,4 @@
-"""How one request picks its tokens. Every default leaves the model's distribution as it is."""
+"""How one request picks its tokens. Every default is off; docs/sampling.md has the maths."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -30,7 +30,7 @@ class Grammar:
 
 @dataclass(frozen=True, kw_only=True)
 class ThinkingBudget:
-    tokens: int
+    tokens: int  # negative: no limit, but a lazy grammar still sleeps through the thought
     start_tag: str
     end_tags: tuple[str, ...]  # the first is forced when the budget is spent
     prefill: tuple[int, ...] = ()  # the end of the prompt, which may already open the thought
@@ -83,3 +83,4 @@ class SamplerSettings:
     thinking_budget: ThinkingBudget | None = None
 
     logprobs: int | None = None  # how many rivals to report with each token; None: no logprobs
+    raw_logprobs: bool = False  # report the model's own distribution, not the one drawn from
