@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import regex
@@ -13,8 +14,8 @@ _WORD = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ012345678
 
 _MAX_PATTERN_LENGTH = 2000
 _MAX_UNROLLED = 200_000  # the compiler writes out counted repeats, and has no timeout
-SECONDS_PER_PATTERN = 0.1
-SECONDS_IN_ALL = 1.0
+_SECONDS_EACH = 0.1
+_SECONDS_IN_ALL = 1.0
 
 
 class RunawayPatternError(Exception):
@@ -53,8 +54,12 @@ class Matcher:
     """Matches keys for one prompt, within one allowance of time for all its patterns."""
 
     def __init__(self) -> None:
-        self._seconds_left = SECONDS_IN_ALL
+        self._seconds_left = _SECONDS_IN_ALL
         self._lowered = lru_cache(maxsize=16)(str.lower)
+
+    @property
+    def exhausted(self) -> bool:
+        return self._seconds_left <= 0
 
     def found(self, key: str, text: str, *, case_sensitive: bool, whole_words: bool) -> bool:
         key = key.strip()
@@ -69,20 +74,30 @@ class Matcher:
         return key in text
 
     def _search(self, key: str, text: str) -> bool | None:
-        if self._seconds_left <= 0 and _SHAPE.fullmatch(key):
+        if self.exhausted and _SHAPE.fullmatch(key):
             raise RunawayPatternError(key)
         started = time.thread_time()
         try:
             pattern = _compile(key)
-            return pattern and bool(_search_in_time(pattern, text))
+            return pattern and bool(pattern.search(text, timeout=_SECONDS_EACH, concurrent=True))
         except (TimeoutError, MemoryError):
             raise RunawayPatternError(key) from None
         finally:
             self._seconds_left -= time.thread_time() - started
 
 
-def _search_in_time(pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
-    return pattern.search(text, timeout=SECONDS_PER_PATTERN, concurrent=True)
+def runaway_patterns(keys: Iterable[str]) -> Iterator[RunawayPatternError]:
+    """Those that a text made to provoke them shows up. Others are caught when they run away."""
+    matcher = Matcher()
+    for key in filter(_SHAPE.fullmatch, keys):
+        letters = dict.fromkeys("a1 " + re.sub(r"\W", "", key)[:20])
+        bait = "".join(letter * 60 + "\0" for letter in letters)
+        try:
+            matcher.found(key, bait, case_sensitive=False, whole_words=False)
+        except RunawayPatternError as error:
+            yield error
+        if matcher.exhausted:
+            return
 
 
 def _has_word(word: str, text: str) -> bool:

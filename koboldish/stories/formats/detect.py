@@ -1,0 +1,134 @@
+"""Tells what a file is from its content, and hands it to its reader."""
+
+import json
+import re
+from pathlib import PureWindowsPath
+
+from koboldish.errors import InvalidInputError
+from koboldish.stories.documents import Json
+from koboldish.stories.formats import archive, backup, cards, kobold, loose, png, prose
+from koboldish.stories.formats.contents import Contents
+from koboldish.stories.formats.decoding import decode_text, parse_json, unknown_file
+from koboldish.stories.formats.lore_entries import CARD, KOBOLD, OTHER, Dialect
+from koboldish.stories.formats.lorebooks import dialect_of, read_book
+from koboldish.stories.formats.sillytavern_chat import is_chat_line, read_chat
+from koboldish.stories.images import image_type
+
+MAX_FILE_BYTES = 1024 * 2**20
+_MAX_TEXT_BYTES = 64 * 2**20
+_UNITED_STORY = "story.json"
+# A story may open with "[Scene one]" or "{{char}}"; JSON opens with a quoted name, or is empty.
+_JSON_START = re.compile(r'\s*(?:(?:\[\s*){0,3}\{\s*"|\[\s*\[\s*\[|[\[{][\s\d,.{}]*[\]}]\s*\Z)')
+_DOCUMENTS = {
+    rb"%PDF-": "a PDF",
+    rb"\{\\rtf": "an RTF document",
+    rb"\xd0\xcf\x11\xe0": "a Word document",
+    rb"(?i)\s*<(?:!doctype html|html|\?xml|svg)": "a web page or XML",
+}
+
+
+def read_file(data: bytes, filename: str = "") -> Contents:
+    """The name only titles what has no title of its own."""
+    name = " ".join(PureWindowsPath(filename).stem.split())[:200] or "Imported"
+    picture = image_type(data)
+    if picture == "png" and (contents := _read_png(data, name)):
+        return contents
+    if archive.is_zip(data):
+        return _read_zip(archive.read_zip(data), name)
+    if picture:
+        raise InvalidInputError(
+            "This picture holds no character card. Sites and chat apps often strip it: "
+            "download the original PNG, or the card as JSON."
+        )
+    for start, what in _DOCUMENTS.items():
+        if re.match(start, data):
+            raise InvalidInputError(f"This file is {what}. Save it as plain text and import that.")
+    return _read_text(data, name)
+
+
+def _decode(data: bytes) -> tuple[str, str | None]:
+    if len(data) > _MAX_TEXT_BYTES:
+        raise InvalidInputError("This file holds more than 64 MB of text. Split it into parts.")
+    return decode_text(data)
+
+
+def _object(data: bytes, what: str) -> Json:
+    return loose.mapping(parse_json(_decode(data)[0], what))
+
+
+def _read_png(data: bytes, name: str) -> Contents | None:
+    for keyword in cards.PNG_KEYWORDS:
+        if payload := png.read_payload(data, keyword):
+            picture = png.with_payloads(data, dict.fromkeys(cards.PNG_KEYWORDS))
+            return cards.read_card(_object(payload, "The card in this PNG"), name, picture=picture)
+    if payload := png.read_payload(data, "naidata"):
+        return _read_json(_object(payload, "The lorebook in this PNG"), name)
+    return None
+
+
+def _read_zip(files: dict[str, bytes], name: str) -> Contents:
+    if backup.INDEX in files:
+        return backup.read_backup(files)
+    if cards.CHARX_CARD in files:
+        card = _object(files.pop(cards.CHARX_CARD), "The card in this CHARX")
+        return cards.read_card(card, name, files=files)
+    if _UNITED_STORY in files:
+        return _read_json(_object(files[_UNITED_STORY], "The story in this ZIP"), name)
+    raise unknown_file("This ZIP holds no card, story or backup at its top level.")
+
+
+def _read_text(data: bytes, name: str) -> Contents:
+    text, guessed_encoding = _decode(data)
+    if not text.strip():
+        raise unknown_file("This file is empty.")
+    if not _JSON_START.match(text):
+        contents = prose.read_text(text, name)
+    elif _opens_like_a_chat(text):
+        contents = read_chat(text, name)
+    else:
+        contents = _read_json(parse_json(text), name)
+    if guessed_encoding:
+        contents.format += f", read as {guessed_encoding}"
+    return contents
+
+
+def _opens_like_a_chat(text: str) -> bool:
+    line, _, rest = text.strip().partition("\n")
+    try:
+        first = loose.mapping(json.loads(line, strict=False))
+    except (ValueError, RecursionError):
+        return False
+    if cards.is_card(first) and not rest:
+        return False
+    return is_chat_line(first) or ("name" in first and bool(rest))
+
+
+def _book(format: str, book: Json, dialect: Dialect, name: str) -> Contents:
+    return Contents(format, [read_book(book, dialect, name)])
+
+
+def _read_json(value: object, name: str) -> Contents:
+    match value:
+        case {"spec": "lorebook_v3", "data": dict(book)}:
+            return _book("Lorebook V3", book, CARD, name)
+        case {"spec": "chara_card_v2" | "chara_card_v3"} if isinstance(value, dict):
+            return cards.read_card(value, name)
+        case {"scenarioVersion": _}:
+            raise unknown_file("This is a NovelAI scenario. Export its text and its lorebook.")
+        case {"lorebookVersion": _} | {"kind": "memory"} if isinstance(value, dict):
+            return _book("NovelAI or Agnai lorebook", value, OTHER, name)
+        case {"type": "risu", "data": list(entries), **rest}:
+            return _book("Risu lorebook", {**rest, "entries": entries}, OTHER, name)
+        case {"file_version": _, "actions": dict()} if isinstance(value, dict):
+            return kobold.read_save(kobold.from_united(value), name)
+        case {"savedsettings": _} | {"prompt": _, "actions": _} if isinstance(value, dict):
+            return kobold.read_save(value, name)
+        case {"prompt": str(), "gamestarted": _} if isinstance(value, dict):
+            return kobold.read_save(value, name)
+        case {"entries": dict() | list()} if isinstance(value, dict):
+            return _book("Lorebook", value, dialect_of(value), name)
+        case [{"key": _, "content": _}, *_]:
+            return _book("Kobold Lite world info", {"entries": value}, KOBOLD, name)
+        case dict(card) if cards.is_card(card):
+            return cards.read_card(card, name)
+    raise unknown_file("This JSON is in no format that koboldish knows.")

@@ -1,0 +1,216 @@
+"""Saves of Kobold Lite and of KoboldAI, classic and United."""
+
+from koboldish.stories.documents import Json, Lorebook, Mode, Position, Story, new_id
+from koboldish.stories.formats import kobold_turns, loose
+from koboldish.stories.formats.cards import image_from_data_url
+from koboldish.stories.formats.contents import Cast, Contents, LinkedStory
+from koboldish.stories.formats.decoding import dump_json
+from koboldish.stories.formats.kobold_settings import (
+    SAMPLING_NAMES,
+    read_sampling,
+    without_secrets,
+    write_sampling,
+)
+from koboldish.stories.formats.kobold_turns import SEPARATOR, Markers, Turn
+from koboldish.stories.formats.lore_entries import KOBOLD
+from koboldish.stories.formats.lorebooks import read_book, write_entries
+from koboldish.stories.formats.prose import passages
+from koboldish.stories.record import Record, Source
+from koboldish.stories.tree import ROOT, Node
+
+_FORMAT = "kobold_save"
+_MODES = list(Mode)  # Lite's `opmode`, less one
+_CHARACTERS_PER_LINE = 107  # makes Lite's default note distance ours
+_CHARACTERS_PER_MESSAGE = 1000
+_KNOWN = {
+    *("gamestarted", "prompt", "actions", "actions_metadata", "altbranches", "memory", "worldinfo"),
+    *("authorsnote", "anotetemplate", "anotestr", "personal_notes", "savedsettings", "story_name"),
+    *("wisearchdepth", "wiinsertlocation", *SAMPLING_NAMES.values()),
+}
+_KNOWN_SETTINGS = {
+    *("opmode", "chatname", "chatopponent", "instruct_sysprompt", "case_sensitive_wi"),
+    *SAMPLING_NAMES.values(),
+}
+
+
+def from_united(save: Json) -> Json:
+    """A United story in the classic shape, which is how it is exported."""
+    rest = dict(save)
+    del rest["file_version"]
+    actions = loose.mapping(loose.mapping(rest.pop("actions", None)).get("actions"))
+    ordered = [loose.mapping(actions[key]) for key in sorted(actions, key=lambda k: loose.count(k, 0))]
+    return rest | {
+        "actions": [loose.text(action.get("Selected Text")) for action in ordered],
+        "actions_metadata": {str(index): action for index, action in enumerate(ordered)},
+        "authorsnote": rest.get("authornote"),
+        "anotetemplate": rest.get("authornotetemplate"),
+        "worldinfo": [
+            entry | {key: ", ".join(loose.words(entry.get(key))) for key in ("key", "keysecondary")}
+            for entry in loose.objects(loose.mapping(rest.get("worldinfo_v2")).get("entries"))
+        ],
+    }
+
+
+def _settings(save: Json) -> Json:
+    return loose.mapping(save.get("savedsettings"))
+
+
+def _chunks(save: Json) -> list[str]:
+    return [loose.text(chunk) for chunk in (save.get("prompt"), *loose.items(save.get("actions")))]
+
+
+def _story(save: Json, name: str) -> Story:
+    settings = _settings(save)
+    return Story(
+        name=loose.text(save.get("story_name")) or name,
+        mode=_MODES[max(1, loose.count(settings.get("opmode"), 1, len(_MODES))) - 1],
+        memory=loose.text(save.get("memory")),
+        system=loose.text(settings.get("instruct_sysprompt")),
+        note=loose.text(save.get("authorsnote")),
+        note_template=loose.text(save.get("anotetemplate")) or Story().note_template,
+        note_depth=round(loose.count(save.get("anotestr"), 320) / _CHARACTERS_PER_LINE),
+        notes=loose.text(save.get("personal_notes")),
+        sampling=read_sampling(save | settings),  # old saves have the stops and bans at the top
+    )
+
+
+def _turns(save: Json, chunks: list[str], mode: Mode) -> list[Turn]:
+    turns = Markers(_settings(save)).split(chunks, mode)
+    if mode is not Mode.STORY:
+        return turns
+    return [turn._replace(text=passage) for turn in turns for passage in passages(turn.text)]
+
+
+class _Branches:
+    """Merges whole versions of a story into one tree."""
+
+    def __init__(self, record: Record[Story], cast: Cast) -> None:
+        self._record = record
+        self._cast = cast
+        self._slots: dict[tuple[str, Turn], str] = {}
+
+    def add(self, turns: list[Turn], slot: str = ROOT) -> str:
+        for turn in turns:
+            if (slot, turn) not in self._slots:
+                self._slots[slot, turn] = self._add_node(turn, slot)
+            slot = self._slots[slot, turn]
+        return slot
+
+    def _add_node(self, turn: Turn, parent: str) -> str:
+        node = Node(id=new_id(), parent=parent, role=turn.role, name=turn.name, text=turn.text)
+        if turn.name:
+            speaker = self._cast.user if turn.role == "user" else self._cast.character
+            node.speaker = speaker(turn.name)
+        self._record.nodes.append(node)
+        self._record.chosen.setdefault(parent, node.id)
+        return node.slot
+
+
+def _read_tree(save: Json, record: Record[Story], cast: Cast) -> None:
+    mode, chunks, branches = record.fields.mode, _chunks(save), _Branches(record, cast)
+    record.chosen[branches.add(_turns(save, chunks, mode))] = None
+    for branch in loose.items(save.get("altbranches")):
+        branches.add(_turns(save, [loose.text(chunk) for chunk in loose.items(branch)], mode))
+    if mode is Mode.STORY:
+        metadata, slot = loose.mapping(save.get("actions_metadata")), ROOT
+        for index, chunk in enumerate(chunks):
+            action = loose.mapping(metadata.get(str(index - 1)))
+            for other in loose.objects(loose.first(action, "Alternative Text", "Options")):
+                branches.add(_turns(save, [loose.text(loose.first(other, "Text", "text"))], mode), slot)
+            slot = branches.add(_turns(save, [chunk], mode), slot)
+
+
+def _read_world_info(save: Json, name: str) -> Record[Lorebook] | None:
+    raws = [raw for raw in loose.objects(save.get("worldinfo")) if raw.get("key") or raw.get("content")]
+    if not raws:
+        return None
+    book = read_book({"entries": raws}, KOBOLD, f"{name}: world info")
+    scanned = loose.count(save.get("wisearchdepth"), 0)
+    for entry in book.fields.entries:
+        entry.case_sensitive = loose.optional_flag(_settings(save).get("case_sensitive_wi"))
+        if scanned:
+            entry.scan_depth = max(2, round(scanned / _CHARACTERS_PER_MESSAGE))
+        if loose.flag(save.get("wiinsertlocation")):
+            entry.position = Position.BEFORE_NOTE
+    return book
+
+
+def read_save(original: Json, name: str) -> Contents:
+    save = without_secrets(original)
+    if _settings(save):
+        save["savedsettings"] = without_secrets(_settings(save))
+    record, cast = Record(_story(save, name), source=Source(_FORMAT, save)), Cast()
+    if record.fields.mode is Mode.CHAT:
+        markers = Markers(_settings(save))
+        cast.user(markers.user)
+        for character in markers.characters:
+            cast.character(character)
+        portrait = loose.mapping(save.get("savedaestheticsettings")).get("AI_portrait")
+        cast.characters[markers.characters[0]].avatar = image_from_data_url(portrait)
+    _read_tree(save, record, cast)
+
+    record.unused = [
+        *loose.unused("Save fields", [save], _KNOWN),
+        *loose.unused("Settings", [_settings(save)], _KNOWN_SETTINGS),
+    ]
+    if any(chunk != kobold_turns.without_media(chunk) for chunk in _chunks(save)):
+        record.unused.append("Pictures and sounds in the text")
+    if save != original:
+        record.unused.append("API keys and addresses, which were left out")
+    books = list(filter(None, [_read_world_info(save, record.fields.name)]))
+    record.fields.lorebooks = [book.id for book in books]
+    format = "Kobold Lite save" if "savedsettings" in save else "KoboldAI story"
+    return cast.contents(format, record, *books)
+
+
+def _save_fields(story: Story) -> Json:
+    return {
+        "memory": story.memory,
+        "authorsnote": story.note,
+        "anotetemplate": story.note_template,
+        "anotestr": min(round(story.note_depth * _CHARACTERS_PER_LINE / 160), 3) * 160,
+        "personal_notes": story.notes,
+    }
+
+
+def _settings_fields(story: Story) -> Json:
+    mode = {"opmode": _MODES.index(story.mode) + 1, "instruct_sysprompt": story.system}
+    return mode | write_sampling(story.sampling)
+
+
+def _changed(before: Json, now: Json) -> Json:
+    return {name: value for name, value in now.items() if before.get(name) != value}
+
+
+def write_save(story: LinkedStory) -> bytes:
+    """A Lite save, which KoboldAI opens too. What nobody changed goes out as it came in."""
+    record, fields = story.record, story.record.fields
+    imported = record.source.data if record.source.format == _FORMAT else {}
+    before = _story(imported, "")
+    empty: Json = {"prompt": "", "actions": [], "actions_metadata": {}, "worldinfo": []}
+    save = {"gamestarted": True, **empty, "wifolders_d": {}, "wifolders_l": []}
+    save |= _save_fields(fields) | imported | _changed(_save_fields(before), _save_fields(fields))
+
+    chat = fields.mode is Mode.CHAT
+    nodes = [node for node in record.path() if not node.hidden]
+    turns = [Turn(n.role, story.name_of(n) * (chat and n.role != "system"), n.text) for n in nodes]
+    if turns != _turns(imported, _chunks(imported), fields.mode):
+        prompt, *actions = kobold_turns.join(turns, fields.mode) or [""]
+        save |= {"prompt": prompt, "actions": actions, "actions_metadata": {}}
+
+    # Lite has no cards: it keeps a character's text in memory.
+    sheets = [text for c in story.characters for text in (c.description, c.personality, c.scenario)]
+    if any(sheets):
+        save["memory"] = "\n".join(filter(None, [*sheets, fields.memory]))
+    save["worldinfo"] = [entry for book in story.lorebooks for entry in write_entries(book, KOBOLD)]
+
+    settings = _changed(_settings_fields(before), _settings_fields(fields))
+    if chat:
+        names = [c.spoken_name for c in story.characters]
+        names += [turn.name for turn in turns if turn.role == "assistant"]
+        settings["chatopponent"] = SEPARATOR.join(dict.fromkeys(names))
+        users = (turn.name for turn in turns if turn.role == "user")
+        settings["chatname"] = next(users, story.persona.spoken_name)
+    if settings or not imported:
+        save["savedsettings"] = {"opmode": 1} | _settings(imported) | settings
+    return dump_json(save)

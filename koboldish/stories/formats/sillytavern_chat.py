@@ -1,0 +1,179 @@
+"""SillyTavern's chats: a header line, then a message to a line, each with its swipes."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from koboldish.errors import InvalidInputError
+from koboldish.stories.documents import NOTE_SLOT, Json, Mode, Role, Story, new_id
+from koboldish.stories.formats import loose
+from koboldish.stories.formats.contents import Cast, Contents, LinkedStory
+from koboldish.stories.formats.decoding import dump_json, parse_json
+from koboldish.stories.record import Details, Record, Source
+from koboldish.stories.tree import ROOT, Node
+
+_FORMAT = "sillytavern_chat"
+_METADATA = {"note": "note_prompt", "system": "system_prompt", "memory": "scenario"}
+_KNOWN_METADATA = {*_METADATA.values(), "note_depth", "integrity", "tainted"}
+_KNOWN_MESSAGE = {"name", "mes", "is_user", "is_system", "send_date", "swipes", "swipe_id", "extra"}
+_NOTE_DEPTH = 4
+_STAMP = re.compile(r"(\d{4})-(\d+)-(\d+) ?@(\d+)h ?(\d+)m ?(\d+)s.*")
+
+
+def is_chat_line(value: object) -> bool:
+    line = loose.mapping(value)
+    return "chat_metadata" in line or "user_name" in line or {"name", "mes"} <= line.keys()
+
+
+def _swipe_text(value: object) -> str:
+    return loose.text(value.get("message") if isinstance(value, dict) else value)
+
+
+def _swipes(message: Json) -> tuple[list[str], int]:
+    """The alternatives and the current one, which is `mes` even where the swipes disagree."""
+    swipes = [_swipe_text(swipe) for swipe in loose.items(message.get("swipes"))]
+    index = loose.count(message.get("swipe_id"), 0)
+    if message.get("mes") is None and swipes:
+        return swipes, min(index, len(swipes) - 1)
+    current = _swipe_text(message.get("mes"))
+    if swipes[index : index + 1] == [current]:
+        return swipes, index
+    if current not in swipes:
+        swipes.append(current)
+    return swipes, swipes.index(current)
+
+
+def _time(value: object) -> float:
+    """0 for a date that cannot be read. Those without a zone are local, as they were written."""
+    if (milliseconds := loose.number(value)) is not None:
+        return milliseconds / 1000 if 0 < milliseconds < 1e13 else 0
+    stamp = loose.text(value)
+    if parts := _STAMP.fullmatch(stamp):
+        stamp = "{}-{:0>2}-{:0>2}T{:0>2}:{:0>2}:{:0>2}".format(*parts.groups())
+    with suppress(ValueError, OSError, OverflowError):
+        return datetime.fromisoformat(stamp).timestamp()
+    with suppress(ValueError, OSError, OverflowError):
+        return datetime.strptime(stamp, "%B %d, %Y %I:%M%p").timestamp()
+    return 0
+
+
+def _role(message: Json) -> Role:
+    if loose.mapping(message.get("extra")).get("type") == "narrator":
+        return "system"
+    return "user" if loose.flag(message.get("is_user")) else "assistant"
+
+
+def _alternatives(message: Json, cast: Cast) -> tuple[list[Node], int]:
+    role, name = _role(message), loose.text(message.get("name"))
+    hidden = loose.flag(message.get("is_system"))
+    speaker = None
+    if name and role != "system" and not (hidden and name not in cast.characters):
+        speaker = cast.user(name) if role == "user" else cast.character(name)
+    swipes, current = _swipes(message)
+    infos = dict(enumerate(map(loose.mapping, loose.items(message.get("swipe_info")))))
+    infos[current] = message
+    nodes = [
+        Node(
+            id=new_id(),
+            role=role,
+            speaker=speaker,
+            name=name,
+            text=text,
+            reasoning=loose.text(loose.mapping(info.get("extra")).get("reasoning")),
+            hidden=hidden,
+            created=_time(info.get("send_date")),
+        )
+        for index, text in enumerate(swipes)
+        for info in [infos.get(index, {})]
+    ]
+    return nodes, current
+
+
+def _story(header: Json, name: str) -> Story:
+    metadata = loose.mapping(header.get("chat_metadata"))
+    depth = loose.count(metadata.get("note_depth"), _NOTE_DEPTH)
+    story = Story(name, Mode.CHAT, note_depth=depth, note_template=NOTE_SLOT)
+    for ours, theirs in _METADATA.items():
+        setattr(story, ours, loose.text(metadata.get(theirs)))
+    return story
+
+
+def read_chat(text: str, name: str) -> Contents:
+    lines = []
+    for number, line in enumerate(text.split("\n"), 1):  # not splitlines: JSON may hold U+2028
+        if line.strip():
+            lines.append(parse_json(line, "This chat", number))
+            if not isinstance(lines[-1], dict):
+                raise InvalidInputError(f"Line {number} of this chat is no message. Remove it.")
+    header = {} if "mes" in lines[0] else lines.pop(0)
+    record, cast = Record(_story(header, name), source=Source(_FORMAT, header)), Cast()
+    slot = ROOT
+    for message in lines:
+        nodes, current = _alternatives(message, cast)
+        slot = record.add_turn(nodes, slot, current)
+        record.details[nodes[0].id] = Details(source=message)
+    extras = [loose.mapping(message.get("extra")) for message in lines]
+    record.unused = [
+        *loose.unused("Chat settings", [loose.mapping(header.get("chat_metadata"))], _KNOWN_METADATA),
+        *loose.unused("Message fields", lines, {*_KNOWN_MESSAGE, "swipe_info"}),
+        *loose.unused("Message extras", extras, {"reasoning", "type"}),
+    ]
+    return cast.contents("SillyTavern chat", record)
+
+
+def _write_header(story: Story, imported: Json) -> Json:
+    before = _story(imported, "")
+    metadata = dict(loose.mapping(imported.get("chat_metadata")))
+    for ours, theirs in _METADATA.items():
+        if getattr(story, ours) != getattr(before, ours):
+            metadata[theirs] = getattr(story, ours)
+    if story.note and story.note_depth != before.note_depth:
+        metadata["note_depth"] = story.note_depth
+    return {"user_name": "unused", "character_name": "unused", **imported, "chat_metadata": metadata}
+
+
+def _write_info(node: Node, imported: Json) -> Json:
+    extra = dict(loose.mapping(imported.get("extra")))
+    if node.reasoning or "reasoning" in extra:
+        extra["reasoning"] = node.reasoning
+    if node.role == "system":
+        extra["type"] = "narrator"
+    sent = datetime.fromtimestamp(min(max(node.created, 0), 1e10), UTC)
+    return {"send_date": sent.isoformat(timespec="milliseconds"), **imported, "extra": extra}
+
+
+def _write_message(node: Node, alternatives: list[Node], name: str, imported: Json) -> Json:
+    swipes, current = [other.text for other in alternatives], alternatives.index(node)
+    same_speaker = (_role(imported), loose.text(imported.get("name"))) == (node.role, node.name)
+    same_state = same_speaker and loose.flag(imported.get("is_system")) == node.hidden
+    if imported and same_state and _swipes(imported) == (swipes, current):
+        return imported
+    message = _write_info(node, imported) | {
+        "name": name,
+        "is_user": node.role == "user",
+        "is_system": node.hidden,
+        "mes": node.text,
+    }
+    if len(swipes) > 1 or "swipes" in imported:
+        infos = dict(enumerate(map(loose.mapping, loose.items(imported.get("swipe_info")))))
+        message["swipes"], message["swipe_id"] = swipes, current
+        message["swipe_info"] = [
+            _write_info(other, infos.get(index, {})) for index, other in enumerate(alternatives)
+        ]
+    return message
+
+
+def write_chat(story: LinkedStory) -> bytes:
+    record = story.record
+    children = defaultdict(list)
+    for node in record.nodes:
+        children[node.parent].append(node)
+    imported = record.source.data if record.source.format == _FORMAT else {}
+    lines = [_write_header(record.fields, imported)]
+    for node in record.path():
+        siblings = children[node.parent]
+        source = record.details.get(siblings[0].id, Details()).source or {}
+        alternatives = [other for other in siblings if not other.removed]
+        lines.append(_write_message(node, alternatives, story.name_of(node), source))
+    return b"".join(dump_json(line, indent=None) + b"\n" for line in lines)
