@@ -1,0 +1,3 @@
+from koboldish.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""HTTP: routes, access checks and streams. Each dialect translates to the engine and back."""

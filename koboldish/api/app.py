@@ -1,0 +1,117 @@
+"""The route table, and what happens around every handler."""
+
+from collections.abc import Iterable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from koboldish.api import reference
+from koboldish.api.access import Gate
+from koboldish.api.bodies import convert, parse_json
+from koboldish.api.fields import GenerationFields, read_fields
+from koboldish.api.jobs import Jobs
+from koboldish.api.kobold import cache, generation, info, noscript, tokens
+from koboldish.api.replies import HttpError, error_reply, json_reply
+from koboldish.api.routing import Access, Route
+from koboldish.api.state import GATE, JOBS, ROUTES, RUNTIME
+from koboldish.runtime import Runtime
+from koboldish.settings.options import MIB
+
+ROUTE_TABLE: list[Route] = [
+    *generation.routes,
+    *tokens.routes,
+    *info.routes,
+    *cache.routes,
+    *noscript.routes,
+    *reference.routes,
+]
+
+_ACCESS = web.AppKey("access", dict[web.AbstractRoute, Access])
+
+
+def create_app(runtime: Runtime, routes: Iterable[Route] = ROUTE_TABLE) -> web.Application:
+    settings = runtime.settings
+    app = web.Application(middlewares=[_guard], client_max_size=settings.maxrequestsize * MIB)
+    app[RUNTIME] = runtime
+    app[JOBS] = Jobs(settings.ratelimit)
+    app[GATE] = Gate(settings)
+    app[ROUTES] = list(routes)
+    app[_ACCESS] = {}
+    for route in app[ROUTES]:
+        for path in route.paths:
+            for method in (route.method, "HEAD") if route.method == "GET" else (route.method,):
+                app[_ACCESS][app.router.add_route(method, path, _bind(route))] = route.access
+    app.on_response_prepare.append(_add_headers)
+    app.on_shutdown.append(_abort_jobs)
+    return app
+
+
+def _bind(route: Route) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        if route.body_type is None:
+            result = await route.handler(request)
+        else:
+            result = await route.handler(request, await _read_body(request, route.body_type))
+        return result if isinstance(result, web.StreamResponse) else json_reply(result)
+
+    return handle
+
+
+async def _read_body(request: web.Request, kind: type) -> object:
+    raw = await request.read()
+    data = parse_json(raw) if raw.strip() else {}
+    if isinstance(kind, type) and issubclass(kind, GenerationFields):
+        return read_fields(data, kind, request.app[RUNTIME].generation_defaults)
+    return convert(data, kind)
+
+
+def _access_of(request: web.Request) -> Access:
+    return request.app[_ACCESS].get(request.match_info.route, Access.OPEN)
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    gate = request.app[GATE]
+    try:
+        gate.check_caller(request, _access_of(request))
+        if request.method == "OPTIONS":
+            return web.Response()
+        gate.check_password(request, _access_of(request))
+        return await handler(request)
+    except web.HTTPError as error:
+        return error_reply(_explain(request, error))
+    except (web.HTTPException, ConnectionError):
+        raise
+    except web.RequestPayloadError:
+        return error_reply(HttpError(400, "The request body does not match its own headers."))
+    except Exception as error:
+        return error_reply(error)
+
+
+def _explain(request: web.Request, error: web.HTTPError) -> HttpError:
+    if isinstance(error, web.HTTPRequestEntityTooLarge):
+        limit = request.client_max_size // MIB
+        return HttpError(413, f"The request is over {limit} MiB. --maxrequestsize raises that.")
+    if isinstance(error, web.HTTPMethodNotAllowed):
+        allowed = error.headers["Allow"]
+        return HttpError(405, f"This route takes {allowed}.", {"Allow": allowed})
+    if error is request.match_info.http_exception:
+        return HttpError(404, "There is no such route. /api lists those there are.")
+    return HttpError(error.status, error.text or error.reason)
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    headers = response.headers
+    headers.setdefault("Cache-Control", "no-store")
+    headers["X-Content-Type-Options"] = "nosniff"
+    headers.add("Vary", "Origin")
+    origin = request.headers.get("Origin")
+    if origin and origin.isascii() and request.app[GATE].allows_page(request, _access_of(request)):
+        headers["Access-Control-Allow-Origin"] = origin
+        headers["Access-Control-Allow-Methods"] = "*"
+        headers["Access-Control-Allow-Headers"] = "*, Authorization, Content-Type"
+        headers["Access-Control-Allow-Private-Network"] = "true"
+
+
+async def _abort_jobs(app: web.Application) -> None:
+    app[JOBS].abort_all()

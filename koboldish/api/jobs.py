@@ -1,0 +1,186 @@
+"""Whose generation is whose: lets a client check and abort its own jobs, and no one else's."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from aiohttp import web
+
+from koboldish.engine.engine import Engine
+from koboldish.engine.events import Ending, Event, Finished, Started, Text, Usage
+from koboldish.engine.job import Job
+from koboldish.engine.request import Request
+from koboldish.errors import BusyError
+from koboldish.llama.token import SampledToken
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_JOBS = 32
+LATE_ABORT_SECONDS = 2
+
+
+class Client(NamedTuple):
+    address: str
+    user_agent: str
+
+    @classmethod
+    def of(cls, request: web.Request) -> Self:
+        address = request.remote or ""
+        # "localhost" may resolve either way from one call to the next.
+        address = "127.0.0.1" if address == "::1" else address
+        return cls(address, request.headers.get("User-Agent", ""))
+
+
+@dataclass
+class Reply:
+    """One choice, as far as it has been written."""
+
+    pieces: list[str] = field(default_factory=list)
+    tokens: list[SampledToken] = field(default_factory=list)
+    ending: Ending | None = None
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class Generation:
+    """An engine job that remembers what it has passed on."""
+
+    def __init__(self, job: Job, request: Request, client: Client, genkey: str) -> None:
+        self.client = client
+        self.genkey = genkey
+        self.replies = [Reply() for _ in range(request.choices)]
+        self.started = False
+        self.aborted = False
+        self.shielded_until = 0.0
+        self._job = job
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        async for event in self._job:
+            match event:
+                case Started():
+                    self.started = True
+                case Text(choice, text, tokens):
+                    self.replies[choice].pieces.append(text)
+                    self.replies[choice].tokens.extend(tokens)
+                case Finished(choice, ending, usage):
+                    self.replies[choice].ending = ending
+                    self.replies[choice].usage = usage
+            yield event
+
+    @property
+    def finished(self) -> bool:
+        return all(reply.ending for reply in self.replies)
+
+    async def finish(self) -> list[Reply]:
+        async for _ in self:
+            pass
+        return self.replies
+
+    def abort(self) -> None:
+        self.aborted = True
+        self._job.cancel()
+
+
+class Jobs:
+    def __init__(self, seconds_between_jobs: float = 0) -> None:
+        self.total = 0
+        self.last_reply = Reply()
+        self.idle_since = time.monotonic()
+        self._live: list[Generation] = []
+        self._ended: deque[Generation] = deque(maxlen=REMEMBERED_JOBS)
+        self._seconds_between_jobs = seconds_between_jobs
+        self._next_turns: dict[str, float] = {}
+
+    @property
+    def running(self) -> int:
+        return sum(generation.started for generation in self._live)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._live) - self.running
+
+    @asynccontextmanager
+    async def run(
+        self, engine: Engine, request: Request, client: Client, genkey: str = ""
+    ) -> AsyncIterator[Generation]:
+        """Leaving the block cancels the job, which is how a closed socket stops the work."""
+        if not request.read_ahead:
+            self._take_turn(client.address)
+            log.debug("Memory %r, prompt %r", request.memory, request.prompt)
+        with await engine.submit(request) as job:
+            generation = Generation(job, request, client, genkey)
+            if request.read_ahead:
+                yield generation
+                return
+            self._live.append(generation)
+            try:
+                yield generation
+            finally:
+                self._retire(generation)
+
+    def find(self, client: Client, genkey: str) -> Generation | None:
+        """The client's newest job under that key; None if a missing key leaves a doubt."""
+        live = self._owned(self._live, client, genkey)
+        if len(live) > 1 and not genkey:
+            return None
+        candidates = live or self._owned(self._ended, client, genkey)
+        return candidates[-1] if candidates else None
+
+    def abort(self, client: Client, genkey: str) -> Generation | None:
+        generation = self.find(client, genkey)
+        if generation is None:
+            return None
+        if not genkey and (
+            generation not in self._live or time.monotonic() < generation.shielded_until
+        ):
+            return None
+        for doomed in self._owned(self._live, client, genkey):
+            doomed.abort()
+        return generation
+
+    def abort_all(self) -> None:
+        for generation in self._live:
+            generation.abort()
+
+    @staticmethod
+    def _owned(generations: Iterable[Generation], client: Client, genkey: str) -> list[Generation]:
+        # With a key the address is enough: koboldapi streams and aborts through two libraries.
+        return [
+            each
+            for each in generations
+            if each.genkey == genkey
+            and (each.client.address == client.address if genkey else each.client == client)
+        ]
+
+    def _retire(self, generation: Generation) -> None:
+        self._live.remove(generation)
+        self._ended.append(generation)
+        self.total += 1
+        self.idle_since = time.monotonic()
+        if generation.finished:
+            self.last_reply = generation.replies[0]
+            log.debug("Reply %r", self.last_reply.text)
+        elif not generation.aborted and not generation.genkey:
+            # This client hung up, and its abort may still be on the way. One SillyTavern
+            # serves many people, so that abort must not fall on the job that is left.
+            for other in self._owned(self._live, generation.client, ""):
+                other.shielded_until = time.monotonic() + LATE_ABORT_SECONDS
+
+    def _take_turn(self, address: str) -> None:
+        if not self._seconds_between_jobs:
+            return
+        now = time.monotonic()
+        self._next_turns = {who: when for who, when in self._next_turns.items() if when > now}
+        if address in self._next_turns:
+            raise BusyError(
+                f"This server takes one request every {self._seconds_between_jobs:g} s from each "
+                f"address (--ratelimit). Try again in {self._next_turns[address] - now:.0f} s."
+            )
+        self._next_turns[address] = now + self._seconds_between_jobs

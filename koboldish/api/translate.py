@@ -1,0 +1,200 @@
+"""From the shared fields to the engine's Request, with the meaning KoboldCpp gives odd values."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from koboldish.api.bodies import convert, parse_json, to_number
+from koboldish.api.fields import MAX_LOGPROBS, GenerationFields
+from koboldish.api.placeholders import fill_placeholders
+from koboldish.engine.request import Request
+from koboldish.errors import InvalidInputError
+from koboldish.llama.grammar import schema_to_grammar
+from koboldish.llama.model import Model
+from koboldish.llama.sampler_settings import DEFAULT_ORDER, Grammar, SamplerSettings, Step
+from koboldish.runtime import Runtime
+
+DEFAULT_LOGPROBS = 5
+MAX_BIAS = 100
+SEEDS = 2**32 - 1  # llama.cpp takes the last 32-bit value to mean "random"
+
+
+async def to_request(
+    runtime: Runtime, fields: GenerationFields, prompt: str | Sequence[int]
+) -> Request:
+    """Token ids go in verbatim. For what the fields do not cover, `replace` on the result."""
+    return await asyncio.to_thread(_to_request, runtime, fields, prompt)
+
+
+def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequence[int]) -> Request:
+    engine = runtime.engine
+    lengths = (fields.max_completion_tokens, fields.max_tokens, fields.max_length)
+    default_length = min(runtime.settings.defaultgenamt, engine.context_size // 2)
+    guided = bool(fields.negative_prompt) and engine.options.guidance
+    sampling = sampler_settings(fields, engine.model)
+    request = Request(
+        prompt=prompt,
+        verbatim=not isinstance(prompt, str),
+        memory=fields.memory,
+        negative_prompt=fields.negative_prompt if guided else "",
+        max_tokens=next((length for length in lengths if length > 0), default_length),
+        max_context=fields.max_context_length if fields.max_context_length > 0 else None,
+        sampling=replace(sampling, guidance_scale=max(0, fields.guidance_scale) if guided else 1),
+        resume_grammar=fields.grammar_retain_state,
+        banned_phrases=_texts(_banned(fields)),
+        stop=_texts([*_listed(fields.stop_sequence), *_listed(fields.stop)]),
+        trim_stop=fields.trim_stop,
+        bypass_end_tokens=fields.bypass_eos,
+        render_special=fields.render_special,
+        reuse=fields.reuse,
+    )
+    if fields.replace_instruct_placeholders:
+        return fill_placeholders(request, lambda: runtime.instruct_tags)
+    return request
+
+
+def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
+    mirostat = fields.mirostat if fields.mirostat_mode is None else fields.mirostat_mode
+    ban_eos = (
+        fields.use_default_badwordsids if fields.ban_eos_token is None else fields.ban_eos_token
+    )
+    adaptive = fields.adaptive_target > 0
+    # Adaptive-p aims at unlikely tokens, so with no other cut it would reach for nonsense.
+    needs_floor = adaptive and fields.min_p <= 0 and fields.top_p >= 1
+    biases = list(_biases(fields, model))
+    return SamplerSettings(
+        seed=_seed(fields),
+        order=_order(fields.sampler_order),
+        temperature=max(0, fields.temperature),
+        dynatemp_range=max(0, fields.dynatemp_range),
+        dynatemp_exponent=max(0, fields.dynatemp_exponent),
+        smoothing_factor=max(0, fields.smoothing_factor),
+        smoothing_curve=fields.smoothing_curve,
+        top_k=max(0, fields.top_k),
+        top_a=max(0, fields.top_a),
+        top_p=_clamp(fields.top_p, 0, 1),
+        min_p=0.002 if needs_floor else _clamp(fields.min_p, 0, 1),
+        tail_free=_clamp(fields.tfs, 0, 1),
+        typical=_clamp(fields.typical, 0, 1),
+        top_n_sigma=max(0, fields.nsigma),
+        repetition_penalty=_repetition_penalty(fields),
+        penalty_range=max(1, fields.rep_pen_range),
+        penalty_slope=fields.rep_pen_slope if 0 < fields.rep_pen_slope <= 1 else 1,
+        presence_penalty=fields.presence_penalty,
+        frequency_penalty=fields.frequency_penalty,
+        dry_multiplier=max(0, fields.dry_multiplier),
+        dry_base=fields.dry_base,
+        dry_allowed_length=max(0, fields.dry_allowed_length),
+        dry_range=fields.dry_penalty_last_n if fields.dry_penalty_last_n > 0 else None,
+        dry_breakers=_breakers(fields.dry_sequence_breakers),
+        xtc_threshold=fields.xtc_threshold,
+        xtc_probability=_clamp(fields.xtc_probability, 0, 1),
+        mirostat=mirostat if mirostat in (1, 2) else 0,
+        mirostat_tau=fields.mirostat_tau,
+        mirostat_eta=fields.mirostat_eta,
+        adaptive_target=min(fields.adaptive_target, 1) if adaptive else -1,
+        adaptive_decay=_clamp(fields.adaptive_decay, 0.01, 0.99),
+        logit_bias=tuple((token, bias) for token, bias in biases if bias is not None),
+        banned_tokens=(
+            *(token for token, bias in biases if bias is None),
+            *_banned_ids(fields, model),
+        ),
+        ban_end_tokens=ban_eos and not fields.bypass_eos,
+        grammar=_grammar(fields),
+        logprobs=_rival_count(fields.logprobs),
+    )
+
+
+def _clamp(value: float, low: float, high: float) -> float:
+    return max(low, min(high, value))
+
+
+def _listed(value: str | Sequence[str | int]) -> Sequence[str | int]:
+    return [value] if isinstance(value, str) else value
+
+
+def _texts(entries: Iterable[str | int]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(entry for entry in entries if entry and isinstance(entry, str)))
+
+
+def _seed(fields: GenerationFields) -> int | None:
+    if fields.seed >= 0:
+        return fields.seed % SEEDS
+    return fields.sampler_seed % SEEDS if fields.sampler_seed > 0 else None
+
+
+def _order(ids: list[int]) -> tuple[Step, ...]:
+    if not 0 < len(ids) <= len(Step):
+        return DEFAULT_ORDER
+    try:
+        return tuple(map(Step, ids))
+    except ValueError:
+        raise InvalidInputError("Bad `sampler_order`: its ids run from 0 to 6.") from None
+
+
+def _repetition_penalty(fields: GenerationFields) -> float:
+    given = [p for p in (fields.repetition_penalty, fields.repeat_penalty) if p is not None]
+    return max(1, fields.rep_pen, *given)
+
+
+def _breakers(value: str | list[str]) -> tuple[str, ...]:
+    if value and isinstance(value, str):
+        name = "dry_sequence_breakers"
+        listed = {name: parse_json(value, f"`{name}`")}
+        return _texts(_listed(convert(listed, GenerationFields).dry_sequence_breakers))
+    return _texts(value)
+
+
+def _token_id(entry: str | int) -> int | None:
+    try:
+        return int(entry)
+    except ValueError:
+        return None
+
+
+def _biases(fields: GenerationFields, model: Model) -> Iterator[tuple[int, float | None]]:
+    """Each token with its bias, or with None for a ban. Ids the model lacks are skipped."""
+    entries: Iterable[tuple[int | str, float | str | None]]
+    if isinstance(fields.logit_bias, dict):
+        ids = ((_token_id(key), key, bias) for key, bias in fields.logit_bias.items())
+        entries = ((key if token is None else token, bias) for token, key, bias in ids)
+    else:
+        entries = fields.logit_bias
+    for target, given in entries:
+        bias = to_number(given)
+        if bias is None:
+            continue
+        for token in model.tokenize(target) if isinstance(target, str) else [target]:
+            if 0 <= token < model.vocab_size:
+                yield token, None if given is False else _clamp(bias, -MAX_BIAS, MAX_BIAS)
+
+
+def _banned(fields: GenerationFields) -> Sequence[str | int]:
+    return _listed(fields.banned_tokens or fields.banned_strings)
+
+
+def _banned_ids(fields: GenerationFields, model: Model) -> Iterator[int]:
+    bans = fields.custom_token_bans
+    entries = [
+        *(bans.split(",") if isinstance(bans, str) else bans),
+        *(entry for entry in _banned(fields) if isinstance(entry, int)),
+    ]
+    for token in map(_token_id, entries):
+        if token is not None and 0 <= token < model.vocab_size:
+            yield token
+
+
+def _grammar(fields: GenerationFields) -> Grammar | None:
+    source = fields.grammar
+    if isinstance(source, str):
+        if not source.lstrip().startswith("{"):
+            return Grammar(gbnf=source) if source.strip() else None
+        source = parse_json(source, "The schema in `grammar`")
+    return Grammar(gbnf=schema_to_grammar(json.dumps(source)))
+
+
+def _rival_count(logprobs: int) -> int | None:
+    if logprobs is True:
+        return DEFAULT_LOGPROBS
+    return min(logprobs, MAX_LOGPROBS) if logprobs > 0 else None

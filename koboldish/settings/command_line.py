@@ -1,0 +1,108 @@
+"""Gathers the settings: flags beat the config file, which beats the environment."""
+
+import argparse
+import difflib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from koboldish import __version__
+from koboldish.errors import InvalidInputError
+from koboldish.settings.config import SUFFIXES, read_config
+from koboldish.settings.declared import FLAGS, Settings
+from koboldish.settings.files import parse_json_object
+from koboldish.settings.flags import Flag
+from koboldish.settings.foreign import MISSING, NEEDLESS, SHORT_NAMES, describe_missing
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InvalidInputError(f"{message[0].upper()}{message[1:]}. See --help.")
+
+
+def read_settings(arguments: Sequence[str]) -> tuple[Settings, str]:
+    """The settings, and a warning (or "") about flags for things that koboldish lacks."""
+    parsed, unknown = _build_parser().parse_known_args(arguments)
+    if unknown:
+        raise _unknown_flag(unknown[0])
+    given = vars(parsed)
+    if first := given.pop("first"):
+        given.setdefault("config" if first.lower().endswith(SUFFIXES) else "model", first)
+    if second := given.pop("second"):
+        given.setdefault("port", second)
+    if given.get("model", "").lower().endswith(SUFFIXES):
+        given["config"] = given.pop("model")
+
+    values: dict[str, Any] = {"password": os.environ.get("KCPP_PASSWORD", "")}
+    foreign = set(given)
+    if config := given.get("config"):
+        saved, missing = read_config(Path(config))
+        foreign |= missing
+        for name in saved.keys() - given.keys():
+            values[name] = _checked(FLAGS[name], saved[name], f"{name} in {config}")
+    for name in given.keys() & FLAGS.keys():
+        values[name] = _checked(FLAGS[name], given[name], f"--{name}")
+    return Settings(**values), describe_missing(foreign)
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="koboldish",
+        usage="%(prog)s [MODEL | CONFIG.kcpps] [PORT] [flags]",
+        description="A local text-generation server that does not read the same text twice.",
+        epilog="To try it: koboldish --model starter --launch",
+        argument_default=argparse.SUPPRESS,
+    )
+    for positional in ("first", "second"):
+        parser.add_argument(positional, nargs="?", default="", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"koboldish {__version__}")
+    headings = dict.fromkeys(flag.group for flag in FLAGS.values())
+    groups = {heading: parser.add_argument_group(heading) for heading in headings}
+    for flag in FLAGS.values():
+        groups[flag.group].add_argument(*flag.spellings, dest=flag.name, **_shape(flag))
+    for entry in " ".join([NEEDLESS, *(f"{m.asks} {m.tunes}" for m in MISSING)]).split():
+        name = entry.removesuffix("=")
+        spellings = [f"--{name}", *SHORT_NAMES.get(name, "").split()]
+        shape: dict[str, Any] = {"action": "store_true"} if name == entry else {"nargs": "*"}
+        parser.add_argument(*spellings, dest=name, help=argparse.SUPPRESS, **shape)
+    return parser
+
+
+def _shape(flag: Flag) -> dict[str, Any]:
+    if flag.value is None:
+        return {"action": "store_true", "help": flag.help}
+    default = f" Default: {flag.default}." if flag.default else ""
+    shape: dict[str, Any] = {"metavar": flag.value, "help": flag.help + default}
+    if flag.default == ():
+        return shape | {"nargs": "+", "action": "extend"}
+    if flag.bare is not None:
+        return shape | {"nargs": "?", "const": flag.bare}
+    return shape
+
+
+def _checked(flag: Flag, value: Any, source: str) -> Any:
+    # KoboldCpp has changed the type of some keys from one version to the next.
+    if flag.value == "JSON" and isinstance(value, str):
+        value = parse_json_object(value, source)
+    elif flag.default == () and not isinstance(value, list):
+        value = [value]
+    elif flag.value and isinstance(value, int):
+        value = str(int(value))
+    try:
+        return msgspec.convert(value, flag.type, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(
+            f"Cannot use {value!r} for {source}: {error}. See --help."
+        ) from None
+
+
+def _unknown_flag(argument: str) -> InvalidInputError:
+    if not argument.startswith("-"):
+        return InvalidInputError(f"{argument!r} belongs to no flag. Quote a path that has spaces.")
+    spellings = [spelling for flag in FLAGS.values() for spelling in flag.spellings]
+    close = difflib.get_close_matches(argument.partition("=")[0], spellings, n=1, cutoff=0.75)
+    advice = f"Did you mean {close[0]}?" if close else "See --help."
+    return InvalidInputError(f"There is no flag {argument}. {advice}")

@@ -1,0 +1,162 @@
+"""Every setting. The names are KoboldCpp's wherever it has one."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from koboldish.engine.request import Reuse
+from koboldish.settings.flags import flags_of, setting, switch
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Threads = Annotated[int, Meta(le=512)]
+KvType = Literal["f16", "bf16", "q8_0", "q5_1", "q4_0", "0", "1", "2"]
+JsonObject = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Model:
+    """Model"""
+
+    model: str = setting(
+        "",
+        "MODEL",
+        "A GGUF file, a safetensors folder, a Hugging Face owner/repo[:quant], or starter.",
+        "-m",
+    )
+    nomodel: bool = switch("Start without a model.")
+    contextsize: Annotated[int, Meta(ge=256, le=2**20)] = setting(
+        8192, "TOKENS", "How much the model sees: prompt and reply together.", "--ctx-size", "-c"
+    )
+    lora: tuple[str, ...] = setting((), "FILE", "LoRA adapters, as GGUF files.")
+    loramult: float = setting(1.0, "N", "How strongly the adapters apply.")
+    ropeconfig: Annotated[tuple[Annotated[float, Meta(ge=0)], ...], Meta(max_length=2)] = setting(
+        (), "N", "RoPE's frequency scale, then its base (10000). A scale of 0 keeps the model's."
+    )
+    overridekv: str = setting(
+        "", "KEY=TYPE:VALUE", "Replace GGUF metadata; commas separate entries.", "--override-kv"
+    )
+    embeddingsmodel: str = setting("", "MODEL", "The model for embeddings, if not the main one.")
+    embeddingsmaxctx: Count = setting(
+        0, "TOKENS", "The longest text to embed. 0: what the model was trained on."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Speed:
+    """Speed and memory"""
+
+    threads: Threads = setting(0, "N", "Threads for writing. 0: one a physical core.", "-t")
+    blasthreads: Threads = setting(
+        0, "N", "Threads for reading. 0: as --threads.", "--batchthreads", "--threads-batch"
+    )
+    batchsize: Annotated[int, Meta(le=16384)] = setting(
+        512, "TOKENS", "Tokens read at a time.", "--blasbatchsize", "--batch-size", "-b"
+    )
+    parallelrequests: Annotated[int, Meta(ge=1, le=64)] = setting(
+        4, "N", "How many requests may run together."
+    )
+    flashattention: bool = switch("Insist on flash attention.", "--flash-attn", "-fa")
+    noflashattention: bool = switch("Turn flash attention off.")
+    quantkv: KvType = setting(
+        "f16", "TYPE", "The KV cache's type: f16 (or 0), q8_0 (1), q4_0 (2), bf16 or q5_1."
+    )
+    useswa: bool = switch("Keep only a sliding-window model's window: less memory, no splicing.")
+    nommap: bool = switch("Read the model into memory instead of mapping its file.", "--no-mmap")
+    usemlock: bool = switch("Keep the model from being swapped out.", "--mlock")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Cache:
+    """Cache"""
+
+    reuse: Reuse = setting(
+        Reuse.SPLICE, "splice|exact|off", "How far to go in reusing text that was read before."
+    )
+    noshift: bool = switch("The same as --reuse exact.", "--no-context-shift")
+    nofastforward: bool = switch("The same as --reuse off.")
+    cacheram: Count | None = setting(
+        None, "MIB", "Memory for parked text. Default: to suit what is free.", "--cache-ram"
+    )
+    cachedisk: Count | None = setting(
+        None, "MIB", "Disk for the cache, which holds chat text. 0: none. Default: to suit."
+    )
+    clearcache: bool = switch("Delete the disk cache of every model. With no model, then exit.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Text:
+    """Text"""
+
+    defaultgenamt: Annotated[int, Meta(ge=1, le=2**20)] = setting(
+        896, "TOKENS", "The reply's length where a request names none; at most half the context."
+    )
+    genlimit: Count = setting(0, "TOKENS", "The longest reply. 0: no limit.", "--promptlimit")
+    gendefaults: JsonObject | None = setting(
+        None, "JSON", "Generation fields for requests that leave them out."
+    )
+    nobostoken: bool = switch("Add no BOS token to prompts.")
+    enableguidance: bool = switch("Allow negative prompts. This doubles the KV cache.")
+    chattemplate: str = setting(
+        "",
+        "NAME|FILE",
+        "A template in the GGUF by its name, chatml, or a Jinja file.",
+        "--jinjatemplate",
+        "--chat-template",
+        "--chat-template-file",
+    )
+    jinja_kwargs: JsonObject | None = setting(
+        None, "JSON", "Variables for the chat template.", "--chat-template-kwargs"
+    )
+    chatcompletionsadapter: str | JsonObject = setting(
+        "AutoGuess", "FILE", "A KoboldCpp adapter, whose tags replace the model's own."
+    )
+    spminfill: bool = switch("Fill in the middle with the suffix first.", "--spm-infill")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Server:
+    """Server"""
+
+    port: Annotated[int, Meta(ge=0, le=65535)] = setting(5001, "PORT", "0: any free port.")
+    host: str = setting(
+        "", "ADDRESS", "Where to listen. Default: this machine only. 0.0.0.0: your network too."
+    )
+    password: str = setting(
+        "", "KEY", "The API key that clients must send. Default: $KCPP_PASSWORD."
+    )
+    adminpassword: str = setting("", "KEY", "Lets other machines use the admin routes.")
+    cors: tuple[str, ...] = setting((), "ORIGIN", "Other sites whose pages may use the API.")
+    allowhost: tuple[str, ...] = setting(
+        (), "NAME", "Further names that this server goes by, such as a tunnel's."
+    )
+    ssl: tuple[str, ...] = setting((), "FILE", "Serve HTTPS, with a certificate and its key (PEM).")
+    multiuser: Count = setting(
+        1, "N", "Requests running and waiting together. 1: up to 64. 0: one only.", bare=1
+    )
+    ratelimit: Count = setting(0, "SECONDS", "The least time between one address's generations.")
+    maxrequestsize: Annotated[int, Meta(ge=1)] = setting(32, "MIB", "The largest request.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Program:
+    """Program"""
+
+    config: str = setting("", "FILE", "A .kcpps file of settings. Flags beat it.")
+    exportconfig: str = setting("", "FILE", "Write these settings as a .kcpps file, and exit.")
+    datadir: str = setting(
+        "", "FOLDER", "Where models, stories and the cache go. Default: the system's folders."
+    )
+    launch: bool = switch("Open the page in a browser.")
+    cli: bool = switch("Chat in the terminal, without a server.")
+    prompt: str = setting("", "TEXT", "Print one completion of this text, and exit.", "-p")
+    quiet: bool = switch("Log no line for each request.")
+    debugmode: int = setting(0, "N", "1: log prompts, replies and llama.cpp's own lines.", bare=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_Model, _Speed, _Cache, _Text, _Server, _Program):
+    pass
+
+
+FLAGS = {flag.name: flag for flag in flags_of(Settings)}

@@ -1,0 +1,32 @@
+"""Reads the JSON that settings come in, as editors and shells really save it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from koboldish.errors import InvalidInputError
+
+MAX_FILE_BYTES = 2**24
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        with path.expanduser().open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path}: {error.strerror}. Check its name.") from None
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")  # what older Windows editors write
+    return parse_json_object(text, str(path))
+
+
+def parse_json_object(text: str, source: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{source} is not valid JSON: {error}. Correct it.") from None
+    if not isinstance(value, dict):
+        raise InvalidInputError(f'{source} must hold a JSON object, such as {{"name": 1}}.')
+    return value

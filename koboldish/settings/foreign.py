@@ -1,0 +1,95 @@
+"""KoboldCpp's flags that have no setting here. None of them stops a start.
+
+Each string lists flags without their dashes. One that ends in = takes values.
+"""
+
+from typing import NamedTuple
+
+
+class Missing(NamedTuple):
+    feature: str
+    asks: str  # flags that ask for the feature
+    tunes: str = ""  # every saved config holds these, so there they are not worth a warning
+
+
+MISSING = (
+    Missing(
+        "GPUs",
+        "usecuda= usecublas= usehipblas= usevulkan= useclblast= device=",
+        "gpulayers= gpu-layers= n-gpu-layers= autofit fit autofitpadding= tensor_split= "
+        "tensor-split= maingpu= main-gpu= lowvram no-kv-offload moecpu= n-cpu-moe= splitmode= "
+        "overridetensors= override-tensor= pipelineparallel nopipelineparallel embeddingsgpu nommq",
+    ),
+    Missing(
+        "draft models",
+        "draftmodel= model-draft=",
+        "draftamount= draft-max= draft-n= draftgpulayers= gpu-layers-draft= draftgpusplit=",
+    ),
+    Missing("seeing images", "mmproj=", "mmprojcpu no-mmproj-offload visionmaxres="),
+    Missing(
+        "making images",
+        "sdmodel= sdconfig=",
+        "sdthreads= sdclamped= sdclampedsoft= sdt5xxl= sdclip1= sdclip2= sdclipl= sdclipg= "
+        "sdphotomaker= sdupscaler= sdflashattention sdoffloadcpu sdvaecpu sdclipgpu sdconvdirect= "
+        "sdvae= sdvaeauto sdquant= sdlora= sdloramult= sdtiledvae= sdnotile sdgendefaults= "
+        "sdmaingpu=",
+    ),
+    Missing(
+        "speech and music",
+        "whispermodel= ttsmodel= musicllm= musicdiffusion=",
+        "ttswavtokenizer= ttsgpu ttsmaxlen= ttsthreads= ttsdir= musicembeddings= musicvae= "
+        "musiclowvram",
+    ),
+    Missing(
+        "the AI Horde",
+        "hordekey= hordeconfig=",
+        "hordemodelname= hordeworkername= hordemaxctx= hordegenlen=",
+    ),
+    Missing("Kobold Lite's extras", "websearch multiplayer savedatafile= preloadstory= mcpfile="),
+    Missing(
+        "switching models while running",
+        "admin routermode autoswapmode",
+        "admindir= adminunloadtimeout= baseconfig= singleinstance",
+    ),
+    Missing("tunnels", "remotetunnel", "nocertify"),
+    Missing("running a command when ready", "onready="),
+    Missing("overruling a request's fields", "gendefaultsoverwrite"),
+    Missing("other model tuning", "overridenativecontext= forceversion=", "moeexperts= swapadding="),
+    Missing(
+        "its launcher and tools",
+        "showgui benchmark= analyze= unpack= exporttemplate= testmemory highpriority foreground",
+        "ignoremissing downloaddir=",
+    ),
+)
+
+# These ask for what koboldish does anyway.
+NEEDLESS = (
+    "usecpu noblas noavx2 failsafe usemmap noswa smartcache= smartcontext jinja jinja_tools "
+    "jinja-tools jinjatools skiplauncher"
+)
+
+SHORT_NAMES = {
+    "gpulayers": "-ngl",
+    "autofit": "-fit",
+    "tensor_split": "-ts",
+    "maingpu": "-mg",
+    "lowvram": "-nkvo",
+    "moecpu": "-ncmoe",
+    "overridetensors": "-ot",
+    "draftmodel": "-md",
+    "draftgpulayers": "-ngld",
+    "device": "-dev",
+}
+
+
+def names_in(flags: str) -> list[str]:
+    return [flag.removesuffix("=") for flag in flags.split()]
+
+
+def describe_missing(names: set[str]) -> str:
+    """One line for all that were asked for, or "" if none was."""
+    parts = []
+    for feature, asks, tunes in MISSING:
+        if used := [f"--{name}" for name in names_in(f"{asks} {tunes}") if name in names]:
+            parts.append(f"{', '.join(used)} ({feature})")
+    return f"Ignored, since koboldish lacks them: {'; '.join(parts)}." if parts else ""

@@ -1,0 +1,59 @@
+"""From the settings, as users spell them, to the options that the engine takes."""
+
+from pathlib import Path
+
+from koboldish.engine.options import CacheOptions, EngineOptions
+from koboldish.engine.request import Reuse
+from koboldish.llama.options import ContextOptions, ModelOptions
+from koboldish.settings.declared import Settings
+
+MIB = 2**20
+UNBATCHED_SIZE = 16  # for KoboldCpp's "--batchsize -1"
+_NUMBERED_KV_TYPES = {"0": "f16", "1": "q8_0", "2": "q4_0"}
+
+
+def model_options(settings: Settings) -> ModelOptions:
+    return ModelOptions(
+        mmap=not settings.nommap,
+        mlock=settings.usemlock,
+        loras=tuple((Path(name).expanduser(), settings.loramult) for name in settings.lora),
+        overrides=tuple(entry.strip() for entry in settings.overridekv.split(",") if entry.strip()),
+    )
+
+
+def engine_options(settings: Settings, cache_folder: Path) -> EngineOptions:
+    return EngineOptions(
+        context=_context_options(settings),
+        cache=CacheOptions(
+            reuse=_reuse(settings),
+            ram_bytes=None if settings.cacheram is None else settings.cacheram * MIB,
+            disk_bytes=None if settings.cachedisk is None else settings.cachedisk * MIB,
+            folder=None if settings.cachedisk == 0 else cache_folder,
+        ),
+        parallel=settings.parallelrequests,
+        max_jobs={0: 1, 1: EngineOptions.max_jobs}.get(settings.multiuser, settings.multiuser),
+        max_reply_tokens=settings.genlimit or None,
+        add_bos=not settings.nobostoken,
+        guidance=settings.enableguidance,
+    )
+
+
+def _context_options(settings: Settings) -> ContextOptions:
+    scale, base = (*settings.ropeconfig, 10000)[:2] if any(settings.ropeconfig[:1]) else (0, 0)
+    return ContextOptions(
+        size=settings.contextsize,
+        batch_size=settings.batchsize if settings.batchsize > 0 else UNBATCHED_SIZE,
+        threads=max(0, settings.threads),
+        batch_threads=max(0, settings.blasthreads),
+        kv_type=_NUMBERED_KV_TYPES.get(settings.quantkv, settings.quantkv),
+        flash_attention=False if settings.noflashattention else settings.flashattention or None,
+        reduced_window=settings.useswa,
+        rope_base=base,
+        rope_scale=scale,
+    )
+
+
+def _reuse(settings: Settings) -> Reuse:
+    if settings.nofastforward or settings.reuse is Reuse.OFF:
+        return Reuse.OFF
+    return Reuse.EXACT if settings.noshift else settings.reuse
