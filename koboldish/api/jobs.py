@@ -92,11 +92,15 @@ class Jobs:
     def __init__(self, seconds_between_jobs: float = 0) -> None:
         self.total = 0
         self.last_reply = Reply()
-        self.idle_since = time.monotonic()
+        self.idle_since = self._started = time.monotonic()
         self._live: list[Generation] = []
         self._ended: deque[Generation] = deque(maxlen=REMEMBERED_JOBS)
         self._seconds_between_jobs = seconds_between_jobs
         self._next_turns: dict[str, float] = {}
+
+    @property
+    def uptime(self) -> float:
+        return time.monotonic() - self._started
 
     @property
     def running(self) -> int:

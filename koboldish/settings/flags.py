@@ -20,9 +20,7 @@ class Flag(NamedTuple):
         return (f"--{self.name}", *self.aliases)
 
 
-def setting(
-    default: Any, value: str | None, help: str, *aliases: str, bare: Any = None
-) -> Any:
+def setting(default: Any, value: str | None, help: str, *aliases: str, bare: Any = None) -> Any:
     details = {"help": help, "aliases": aliases, "value": value, "bare": bare}
     return dataclasses.field(default=default, metadata=details)
 

@@ -54,7 +54,9 @@ MISSING = (
     Missing("tunnels", "remotetunnel", "nocertify"),
     Missing("running a command when ready", "onready="),
     Missing("overruling a request's fields", "gendefaultsoverwrite"),
-    Missing("other model tuning", "overridenativecontext= forceversion=", "moeexperts= swapadding="),
+    Missing(
+        "other model tuning", "overridenativecontext= forceversion=", "moeexperts= swapadding="
+    ),
     Missing(
         "its launcher and tools",
         "showgui benchmark= analyze= unpack= exporttemplate= testmemory highpriority foreground",

@@ -1,0 +1,1 @@
+"""The Kobold dialect, as KoboldCpp speaks it."""

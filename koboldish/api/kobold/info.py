@@ -1,0 +1,232 @@
+"""What clients ask in order to connect, and how the server is doing."""
+
+import time
+from typing import Annotated, Any
+
+import msgspec
+from aiohttp import web
+
+from koboldish import __version__
+from koboldish.api.fields import doc
+from koboldish.api.replies import RETRY_SECONDS, json_reply
+from koboldish.api.reports import report_usage
+from koboldish.api.routing import Access, Routes
+from koboldish.api.state import GATE, JOBS, RUNTIME
+from koboldish.engine.events import Ending
+from koboldish.runtime import Runtime, Status
+
+routes = Routes("Server")
+
+# Clients switch features on by these two, so they are the protocol's versions and not ours.
+KOBOLDAI_VERSION = "1.2.5"
+KOBOLDCPP_VERSION = "1.104"
+SUGGESTED_MAX_LENGTH = 1024
+
+_FEATURES_OFF = (
+    "txt2img vision audio transcribe multiplayer websearch tts savedata music router mcp"
+)
+_COUNTERS_AT_ZERO = (
+    "last_draft_success last_draft_failed total_img_gens total_tts_gens total_transcribe_gens "
+    "hordeexitcounter"
+)
+_STOP_REASONS = {Ending.LENGTH: 0, Ending.END_TOKEN: 1, Ending.STOP_STRING: 2}
+
+
+class Health(msgspec.Struct):
+    status: Status
+    stage: Annotated[str, doc("While loading: waiting, downloading, importing or loading.")]
+    progress: Annotated[float, doc("Of that stage, from 0 to 1.")]
+    model: str
+    context_size: int
+    error: str
+    protected: Annotated[bool, doc("Whether the server has a password.")]
+
+
+def _started(request: web.Request) -> Runtime:
+    """KoboldCpp answers only once it can generate, and launch scripts rely on that."""
+    runtime = request.app[RUNTIME]
+    runtime.check_not_loading()
+    return runtime
+
+
+def _model_name(runtime: Runtime) -> str:
+    return runtime.model_name if runtime.status is Status.READY else "inactive"
+
+
+@routes.get("/health", Access.OPEN)
+async def health(request: web.Request) -> Health | web.Response:
+    """Whether a model is ready, or how far it has loaded.
+
+    Until one is ready the status is 503, with the same body.
+    """
+    runtime = request.app[RUNTIME]
+    ready = runtime.status is Status.READY
+    report = Health(
+        status=runtime.status,
+        stage=runtime.stage,
+        progress=runtime.progress,
+        model=runtime.model_name.partition("/")[2] if ready else "",
+        context_size=runtime.context_size,
+        error=runtime.error,
+        protected=bool(runtime.settings.password),
+    )
+    return report if ready else json_reply(report, 503, {"Retry-After": str(RETRY_SECONDS)})
+
+
+@routes.get("/ping", Access.OPEN)
+async def ping(request: web.Request) -> dict[str, str]:
+    """Whether the server is up."""
+    _started(request)
+    return {"status": "healthy"}
+
+
+@routes.get("/api/v1/model", Access.OPEN)
+async def model(request: web.Request) -> dict[str, str]:
+    """The model's name, under `result`.
+
+    It is "inactive" with no model, and "koboldcpp/protected-model" without the password.
+    """
+    runtime = _started(request)
+    if not request.app[GATE].has_password(request):
+        return {"result": "koboldcpp/protected-model"}
+    return {"result": _model_name(runtime)}
+
+
+@routes.get("/v1/models", Access.OPEN, aliases=["/models"])
+async def models(request: web.Request) -> dict[str, Any]:
+    """The model, in OpenAI's list."""
+    runtime = _started(request)
+    entry = {
+        "id": _model_name(runtime),
+        "object": "model",
+        "created": int(time.time() - request.app[JOBS].uptime),
+        "owned_by": "koboldcpp",
+        "permission": [],
+        "root": "koboldcpp",
+        "status": {"value": "loaded" if runtime.status is Status.READY else "unloaded"},
+    }
+    return {"object": "list", "data": [entry]}
+
+
+@routes.get("/props", Access.OPEN)
+async def props(request: web.Request) -> dict[str, Any]:
+    """The chat template and the context size, as llama-server gives them."""
+    runtime = _started(request)
+    return {
+        "chat_template": runtime.chat.source if runtime.can_generate else "",
+        "id": 0,
+        "id_task": -1,
+        "total_slots": runtime.settings.parallelrequests,
+        "modalities": {"vision": False, "audio": False},
+        "model_path": _model_name(runtime),
+        "n_ctx": runtime.context_size,
+        "default_generation_settings": {"n_ctx": runtime.context_size},
+    }
+
+
+@routes.get("/api/v1/info/version", Access.OPEN)
+async def api_version(request: web.Request) -> dict[str, str]:
+    """The version of KoboldAI's API, under `result`."""
+    _started(request)
+    return {"result": KOBOLDAI_VERSION}
+
+
+@routes.get("/api/extra/version", Access.OPEN)
+async def features(request: web.Request) -> dict[str, Any]:
+    """The version of KoboldCpp's API, and which features are on.
+
+    `koboldish` holds this program's own version.
+    """
+    runtime = _started(request)
+    return {
+        "result": "KoboldCpp",
+        "version": KOBOLDCPP_VERSION,
+        "koboldish": __version__,
+        "protected": bool(runtime.settings.password),
+        "llm": runtime.can_generate,
+        "embeddings": runtime.status is Status.READY,
+        "guidance": runtime.can_generate and runtime.engine.options.guidance,
+        "jinja": True,
+        "admin": 0,
+        **dict.fromkeys(_FEATURES_OFF.split(), False),
+    }
+
+
+@routes.get(
+    "/api/extra/true_max_context_length", Access.OPEN, aliases=["/api/v1/config/max_context_length"]
+)
+async def context_size(request: web.Request) -> dict[str, int]:
+    """The context size, under `value`."""
+    return {"value": _started(request).context_size}
+
+
+@routes.get("/api/v1/config/max_length", Access.OPEN)
+async def max_length(request: web.Request) -> dict[str, int]:
+    """A reply length for clients to offer, under `value`: --genlimit if there is one."""
+    return {"value": _started(request).settings.genlimit or SUGGESTED_MAX_LENGTH}
+
+
+@routes.get("/api/extra/perf", Access.PASSWORD)
+async def perf(request: web.Request) -> dict[str, Any]:
+    """The last generation's speed and use of the cache, and the length of the queue.
+
+    `last_usage` says how many tokens were reused exactly, spliced and read, and why.
+    """
+    runtime, jobs = _started(request), request.app[JOBS]
+    usage, ending = jobs.last_reply.usage, jobs.last_reply.ending
+    idle = not (jobs.running or jobs.waiting)
+    return {
+        "last_process": 1000 / usage.read_speed if usage.read_speed else 0,
+        "last_eval": 1000 / usage.write_speed if usage.write_speed else 0,
+        "last_process_time": usage.read_seconds,
+        "last_eval_time": usage.write_seconds,
+        "last_process_speed": usage.read_speed,
+        "last_eval_speed": usage.write_speed,
+        "last_input_count": usage.prompt_tokens,
+        "last_token_count": usage.completion_tokens,
+        "last_seed": usage.seed,
+        "last_usage": report_usage(usage),
+        "stop_reason": _STOP_REASONS.get(ending, 0) if ending else -1,
+        "total_gens": jobs.total,
+        "queue": jobs.waiting,
+        "idle": int(idle),
+        "uptime": jobs.uptime,
+        "idletime": time.monotonic() - jobs.idle_since if idle else 0,
+        "quiet": runtime.settings.quiet,
+        **dict.fromkeys(_COUNTERS_AT_ZERO.split(), 0),
+    }
+
+
+@routes.get("/.well-known/serviceinfo", Access.OPEN)
+async def service_info(request: web.Request) -> dict[str, Any]:
+    """Which APIs this server speaks, and where."""
+
+    def api(name: str, path: str, version: str) -> dict[str, str]:
+        return {"name": name, "rel_url": path, "documentation": "/api", "version": version}
+
+    return {
+        "version": "0.2",
+        "software": {
+            "name": "koboldish",
+            "version": __version__,
+            **dict.fromkeys(("repository", "homepage", "logo"), ""),
+        },
+        "api": {
+            "koboldai": api("KoboldAI API", "/api", KOBOLDAI_VERSION),
+            "openai": api("OpenAI API", "/v1", "1"),
+        },
+    }
+
+
+# Clients ask for these while connecting. The answers say that there are none.
+_NOTHING_HERE: dict[str, Any] = {
+    "/api/v1/config/soft_prompt": {"value": ""},
+    "/api/v1/config/soft_prompts_list": {"values": []},
+    "/api/extra/preloadstory": {},
+    "/sdapi/v1/sd-models": [],
+}
+for _path, _answer in _NOTHING_HERE.items():
+
+    @routes.get(_path, Access.OPEN, documented=False)
+    async def nothing(request: web.Request, answer: Any = _answer) -> Any:
+        return answer

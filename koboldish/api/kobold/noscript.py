@@ -1,0 +1,61 @@
+"""A form that writes, for browsers without JavaScript."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from aiohttp import web
+from msgspec import Meta
+
+from koboldish.api.fields import read_fields
+from koboldish.api.kobold.generation import GenerateBody
+from koboldish.api.plain_pages import HTML, plain_page
+from koboldish.api.routing import Access, Routes
+from koboldish.api.state import RUNTIME, generate
+from koboldish.api.translate import to_request
+from koboldish.errors import InvalidInputError
+
+routes = Routes("Pages")
+
+_NUMBERS = {
+    "max_length": "Tokens to write",
+    "temperature": "Temperature",
+    "top_k": "Top-k",
+    "top_p": "Top-p",
+    "rep_pen": "Repetition penalty",
+}
+
+
+class Form(GenerateBody, kw_only=True):
+    max_length: Annotated[int, Meta(ge=1, le=512)] = 100
+    chatmode: bool = False
+    chatmsg: str = ""
+
+
+@routes.post(
+    "/noscript", Access.PASSWORD, produces=[HTML], consumes="application/x-www-form-urlencoded"
+)
+@routes.get("/noscript", Access.PASSWORD, produces=[HTML])
+async def noscript(request: web.Request) -> web.Response:
+    """A form that writes, for browsers without JavaScript.
+
+    With `generate` in the query or the form, the page comes back with more text.
+    """
+    runtime = request.app[RUNTIME]
+    given = await _form_values(request)
+    form = read_fields(given, Form, {**runtime.generation_defaults, "max_length": 100})
+    text = form.prompt.replace("\r\n", "\n")
+    if "generate" in given:
+        if form.chatmode and form.chatmsg:
+            text = f"{text}\nUser: {form.chatmsg}\nAssistant:".lstrip("\n")
+            form.stop = ["\nUser:"]
+        async with generate(request, await to_request(runtime, form, text)) as generation:
+            (reply,) = await generation.finish()
+        text += reply.text
+    return plain_page("noscript.html", form=form, text=text, numbers=_NUMBERS)
+
+
+async def _form_values(request: web.Request) -> Mapping[str, Any]:
+    try:
+        return {**request.query, **await request.post()}
+    except (ValueError, LookupError):
+        raise InvalidInputError("The form could not be read. Send it as UTF-8.") from None
