@@ -77,8 +77,8 @@ class Embedder:
             tokens = tokens[: len(tokens) - len(last)] if tokens[-1:] == last else tokens
             if len(tokens) > room and not truncate:
                 raise InvalidInputError(
-                    f"input[{index}] has {len(tokens)} tokens and the limit is {room}; "
-                    'split it, or send "truncate": true'
+                    f"`input[{index}]` has {len(tokens)} tokens and the limit is {room}. "
+                    'Split it, or send "truncate": true.'
                 )
             truncated += max(0, len(tokens) - room)
             framed.append([*first, *tokens[:room], *last] or self._tokenize(" "))

@@ -25,8 +25,8 @@ def infill_prompt(
     """At most `room` tokens, BOS included. What lies furthest from the gap goes first."""
     if model.infill_tokens is None:
         raise InvalidInputError(
-            "suffix: this model has no fill-in-the-middle tokens; "
-            "send no suffix, or load a code model such as Qwen2.5-Coder"
+            "This model has no fill-in-the-middle tokens, so it cannot take a `suffix`. "
+            "Load a code model, such as Qwen2.5-Coder."
         )
     prefix_mark, suffix_mark, middle_mark = model.infill_tokens
     before = _plain(model, prefix) if isinstance(prefix, str) else list(prefix)

@@ -1,31 +1,28 @@
 """A conversation as the JSON that the shim reads."""
 
 import json
-from collections.abc import Mapping
 
 from koboldish.chat.conversation import Conversation, Message, ToolCall
-from koboldish.errors import InvalidInputError
+from koboldish.llama.schema_limits import check_schema
 
 MAX_DEPTH = 100  # llama.cpp copies JSON by recursion, with no limit of its own
 
 
 def template_inputs(conversation: Conversation, *, open_reply: bool) -> dict[str, object]:
     schema = conversation.json_schema
-    inputs: dict[str, object] = {
+    for each in schema, *(tool.parameters for tool in conversation.tools):
+        check_schema(each)
+    return {
         "messages": [_message(message) for message in conversation.messages],
         "tools": [{"type": "function", "function": vars(tool)} for tool in conversation.tools],
         "tool_choice": conversation.tool_choice,
         "parallel_calls": bool(conversation.parallel_calls),
-        "json_schema": None if schema is None else schema or {"type": "object"},
+        "json_schema": schema,
         "open_reply": open_reply and not conversation.continue_final,
         "continues": conversation.continue_final,
         "thinking": bool(conversation.thinking),
         "variables": conversation.variables,
     }
-    for field in "tools", "json_schema", "variables":
-        if _too_deep(inputs[field]):
-            raise InvalidInputError(f"{field}: nested more than {MAX_DEPTH} deep; flatten it")
-    return inputs
 
 
 def _message(message: Message) -> dict[str, object]:
@@ -56,7 +53,7 @@ def _as_object(arguments: str) -> str:
 
 
 def _too_deep(value: object, allowed: int = MAX_DEPTH) -> bool:
-    if not isinstance(value, Mapping | list | tuple):
+    if not isinstance(value, dict | list):
         return False
-    children = value.values() if isinstance(value, Mapping) else value
+    children = value.values() if isinstance(value, dict) else value
     return allowed == 0 or any(_too_deep(child, allowed - 1) for child in children)

@@ -23,7 +23,7 @@ class Prompt:
         """`request`, for this prompt and for a reply that `reader` can parse."""
         if self.grammar and request.sampling.grammar:
             raise InvalidInputError(
-                "grammar cannot be combined with tools or response_format; send only one of them"
+                "Send `grammar` or `tools`, not both."
             )
         sampling = replace(
             request.sampling,

@@ -102,7 +102,7 @@ class ChatTemplate:
             return (self._jinja_with_calls if uses_tools else self._jinja).render(inputs)
         except InvalidInputError as error:
             cause = str(error).rpartition("Jinja Exception: ")[2]
-            raise InvalidInputError(f"the chat template cannot take this request: {cause}") from None
+            raise InvalidInputError(f"The chat template refuses this chat: {cause}") from None
 
     def _grammar(self, rules: Rendering, conversation: Conversation) -> Grammar | None:
         if rules.grammar and not rules.trigger_patterns:
@@ -117,8 +117,8 @@ class ChatTemplate:
             )
         if conversation.tool_choice == "required":
             raise InvalidInputError(
-                "tool_choice: this chat template's way of calling tools is not understood; "
-                'send "chat_template": "chatml", or start with another --chattemplate'
+                "This chat template's way of calling tools is not understood. "
+                'Send "chat_template": "chatml", or start with another --chattemplate.'
             )
         return None
 

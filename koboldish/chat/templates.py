@@ -58,10 +58,10 @@ class ChatTemplates:
 
     def render(self, conversation: Conversation) -> Prompt:
         if not conversation.messages:
-            raise InvalidInputError("messages is empty; send at least one")
+            raise InvalidInputError("`messages` is empty. Send at least one.")
         name = conversation.template
         if name and name not in self.names:
-            raise InvalidInputError(f"chat_template: {self._not_a_name(name)}")
+            raise InvalidInputError(f"Bad `chat_template`: {self._not_a_name(name)}.")
         if not name and conversation.tools and not self._chosen and "tool_use" in self.names:
             name = "tool_use"
         return self._get(name or self._default).render(conversation)
@@ -87,7 +87,7 @@ class ChatTemplates:
         except OSError as error:
             raise InvalidInputError(
                 f"--chattemplate: cannot read {path} ({error.strerror}), and "
-                f"{self._not_a_name(path)}, or a Jinja file"
+                f"{self._not_a_name(path)}, or a Jinja file."
             ) from None
         try:
             source = data.decode(json.detect_encoding(data))
@@ -95,7 +95,7 @@ class ChatTemplates:
             source = data.decode("cp1252", errors="replace")
         if "messages" not in source:
             raise InvalidInputError(
-                f"--chattemplate: {path} never mentions `messages`; name a Jinja chat template"
+                f"--chattemplate: {path} never mentions `messages`. Name a Jinja chat template."
             )
         return source.replace("\r\n", "\n").replace("\r", "\n")
 

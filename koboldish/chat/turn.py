@@ -16,15 +16,18 @@ log = logging.getLogger("koboldish.chat")
 _SHORTEST_REPLY = 16
 
 
-class ContextOverflowError(InvalidInputError):
-    """Not even the system message and the last turn fit."""
-
-
 @dataclass(frozen=True)
 class Turn:
     request: Request
     prompt: Prompt
     dropped_messages: int
+
+
+def prompt_space(engine: Engine, request: Request) -> int:
+    """Tokens for the prompt and the reply, beside what the engine puts before them."""
+    context = min(request.max_context or engine.context_size, engine.context_size)
+    before = (len(engine.model.tokenize(text)) for text in (request.memory, request.negative_prompt))
+    return context - sum(before) - 2  # BOS and a separator
 
 
 def prepare_turn(
@@ -35,12 +38,10 @@ def prepare_turn(
     def count(text: str) -> int:
         return len(engine.model.tokenize(text))
 
-    context = min(request.max_context or engine.context_size, engine.context_size)
     reply = engine.reply_limit(request.max_tokens, request.max_context)
-    # The engine puts these before the prompt, with a BOS and a separator.
-    usable = context - count(request.memory) - count(request.negative_prompt) - 2
+    usable = prompt_space(engine, request)
     # Many clients ask for a huge reply to mean "no limit". That must not cost them the history.
-    room = usable - min(reply, context // 2)
+    room = usable - min(reply, usable // 2)
     # At some four bytes a token: a quarter of the room where each cut means reading it all again.
     step = max(1, room // 8 if engine.can_splice else room)
 
@@ -50,9 +51,9 @@ def prepare_turn(
             break
     spare = usable - len(prompt.tokens)
     if spare < min(reply, _SHORTEST_REPLY):
-        raise ContextOverflowError(
-            f"messages: the system message and the last turn take {len(prompt.tokens)} tokens, and "
-            f"the context holds {context}; shorten them or start with a larger --contextsize"
+        raise InvalidInputError(
+            f"The system message and the last turn take {len(prompt.tokens)} tokens, and the "
+            f"context has room for {usable}. Shorten them, or start with a larger --contextsize."
         )
     dropped = len(conversation.messages) - len(messages)
     if dropped:
