@@ -84,7 +84,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise
     except web.RequestPayloadError:
         return error_reply(HttpError(400, "The request body does not match its own headers."))
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - a fault is logged, and answered with a 500
         return error_reply(error)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from koboldish.api.bodies import LenientBody, convert
 from koboldish.engine.request import Reuse
@@ -64,7 +64,7 @@ class GenerationFields(LenientBody, kw_only=True):
             "0 top_k, 1 top_a, 2 top_p and min_p, 3 tfs, 4 typical, 5 temperature, 6 penalties. "
             "One left out is skipped. Empty: [6, 0, 1, 3, 4, 2, 5]."
         ),
-    ] = []
+    ] = field(default_factory=list)
     temperature: Annotated[Number, doc("Higher is more varied. 0: the likeliest token.")] = 0.75
     dynatemp_range: Annotated[Number, doc("Move temperature this far with uncertainty.")] = 0
     dynatemp_exponent: Annotated[Number, doc("The curve of dynamic temperature.")] = 1
@@ -106,7 +106,7 @@ class GenerationFields(LenientBody, kw_only=True):
     logit_bias: Annotated[
         BiasMap | BiasPairs,
         doc("Token id or text, and a bias within ±100, as an object or as pairs. false bans."),
-    ] = {}
+    ] = field(default_factory=dict)
     custom_token_bans: Annotated[
         ListAsText | PhrasesOrIds, doc("Token ids never to pick, separated by commas.")
     ] = ""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from koboldish.engine.request import Request
 from koboldish.chat.tags import InstructTags
+from koboldish.engine.request import Request
 
 _PLACEHOLDER = re.compile(r"\{\{\[((?:SYSTEM|INPUT|OUTPUT)(?:_END)?)\]\}\}")
 

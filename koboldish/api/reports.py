@@ -65,12 +65,14 @@ def report_usage(usage: Usage) -> UsageReport:
     )
 
 
-def report_logprobs(model: Model, tokens: Iterable[SampledToken], offset: int = 0) -> Logprobs:
+def report_logprobs(
+    model: Model, tokens: Iterable[SampledToken], offset: int = 0, floor: float = LOWEST_LOGPROB
+) -> Logprobs:
     """`offset` is how many characters of the reply came before these tokens."""
 
     def describe(token: int, logprob: float) -> TokenLogprob:
         piece = model.piece(token)
-        return TokenLogprob(piece.decode(errors="replace"), max(logprob, LOWEST_LOGPROB), [*piece])
+        return TokenLogprob(piece.decode(errors="replace"), max(logprob, floor), [*piece])
 
     report = Logprobs()
     for token in tokens:

@@ -60,7 +60,7 @@ async def event_stream(
     except ConnectionError:
         if request.transport:
             request.transport.abort()
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - a fault is logged, and sent as an event
         with suppress(ConnectionError):
             await stream.send(describe_error(as_http_error(error)))
     finally:

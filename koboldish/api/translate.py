@@ -59,9 +59,6 @@ def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
     ban_eos = (
         fields.use_default_badwordsids if fields.ban_eos_token is None else fields.ban_eos_token
     )
-    adaptive = fields.adaptive_target > 0
-    # Adaptive-p aims at unlikely tokens, so with no other cut it would reach for nonsense.
-    needs_floor = adaptive and fields.min_p <= 0 and fields.top_p >= 1
     biases = list(_biases(fields, model))
     return SamplerSettings(
         seed=_seed(fields),
@@ -74,13 +71,13 @@ def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
         top_k=max(0, fields.top_k),
         top_a=max(0, fields.top_a),
         top_p=_clamp(fields.top_p, 0, 1),
-        min_p=0.002 if needs_floor else _clamp(fields.min_p, 0, 1),
+        min_p=_clamp(fields.min_p, 0, 1),
         tail_free=_clamp(fields.tfs, 0, 1),
         typical=_clamp(fields.typical, 0, 1),
         top_n_sigma=max(0, fields.nsigma),
         repetition_penalty=_repetition_penalty(fields),
-        penalty_range=max(1, fields.rep_pen_range),
-        penalty_slope=fields.rep_pen_slope if 0 < fields.rep_pen_slope <= 1 else 1,
+        penalty_range=fields.rep_pen_range,
+        penalty_slope=fields.rep_pen_slope,
         presence_penalty=fields.presence_penalty,
         frequency_penalty=fields.frequency_penalty,
         dry_multiplier=max(0, fields.dry_multiplier),
@@ -90,11 +87,11 @@ def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
         dry_breakers=_breakers(fields.dry_sequence_breakers),
         xtc_threshold=fields.xtc_threshold,
         xtc_probability=_clamp(fields.xtc_probability, 0, 1),
-        mirostat=mirostat if mirostat in (1, 2) else 0,
+        mirostat=mirostat,
         mirostat_tau=fields.mirostat_tau,
         mirostat_eta=fields.mirostat_eta,
-        adaptive_target=min(fields.adaptive_target, 1) if adaptive else -1,
-        adaptive_decay=_clamp(fields.adaptive_decay, 0.01, 0.99),
+        adaptive_target=min(fields.adaptive_target, 1),
+        adaptive_decay=fields.adaptive_decay,
         logit_bias=tuple((token, bias) for token, bias in biases if bias is not None),
         banned_tokens=(
             *(token for token, bias in biases if bias is None),
@@ -134,8 +131,9 @@ def _order(ids: list[int]) -> tuple[Step, ...]:
 
 
 def _repetition_penalty(fields: GenerationFields) -> float:
-    given = [p for p in (fields.repetition_penalty, fields.repeat_penalty) if p is not None]
-    return max(1, fields.rep_pen, *given)
+    others = (fields.repetition_penalty, fields.repeat_penalty)
+    largest = max(fields.rep_pen, *(1 if other is None else other for other in others))
+    return largest if largest > 0 else 1
 
 
 def _breakers(value: str | list[str]) -> tuple[str, ...]:

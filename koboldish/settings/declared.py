@@ -1,5 +1,7 @@
 """Every setting. The names are KoboldCpp's wherever it has one."""
 
+# ruff: noqa: RUF009 - `setting` returns a dataclass field
+
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 

@@ -1,5 +1,6 @@
 """Generating, and looking in on or stopping a generation."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,8 @@ from koboldish.engine.events import Ending, Finished, Text
 from koboldish.engine.request import Request
 
 routes = Routes("Generating")
+
+LOGPROB_FLOOR = math.log(0.0001)
 
 FinishReason = Literal["stop", "length"]
 
@@ -60,11 +63,10 @@ async def generate_whole(request: web.Request, body: GenerateBody) -> GenerateRe
     engine_request = await _to_request(request, body, body.prompt)
     async with generate(request, engine_request, body.genkey) as generation:
         (reply,) = await generation.finish()
-    model = request.app[RUNTIME].model
     result = Result(
         text=reply.text,
         finish_reason=_finish_reason(reply.ending),
-        logprobs=report_logprobs(model, reply.tokens) if body.logprobs else None,
+        logprobs=_logprobs(request, reply) if body.logprobs else None,
         tool_calls=[],
         prompt_tokens=reply.usage.prompt_tokens,
         completion_tokens=reply.usage.completion_tokens,
@@ -120,8 +122,8 @@ async def check(request: web.Request, body: GenkeyBody) -> dict[str, Any]:
 @routes.get("/api/extra/last_logprobs", Access.PASSWORD)
 async def last_logprobs(request: web.Request, body: GenkeyBody) -> dict[str, Logprobs | None]:
     """The token probabilities of your generation so far, under `logprobs`."""
-    tokens = _reply_so_far(request, body).tokens
-    return {"logprobs": report_logprobs(request.app[RUNTIME].model, tokens) if tokens else None}
+    reply = _reply_so_far(request, body)
+    return {"logprobs": _logprobs(request, reply) if reply.tokens else None}
 
 
 @routes.post("/api/extra/abort", Access.PASSWORD)
@@ -142,6 +144,10 @@ async def _to_request(request: web.Request, fields: GenerationFields, prompt: st
     # A client may ask for last_logprobs afterwards, without having said so first.
     rivals = translated.sampling.logprobs or DEFAULT_LOGPROBS
     return replace(translated, sampling=replace(translated.sampling, logprobs=rivals))
+
+
+def _logprobs(request: web.Request, reply: Reply) -> Logprobs:
+    return report_logprobs(request.app[RUNTIME].model, reply.tokens, floor=LOGPROB_FLOOR)
 
 
 def _finish_reason(ending: Ending | None) -> FinishReason:

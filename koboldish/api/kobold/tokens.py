@@ -15,6 +15,8 @@ from koboldish.llama.grammar import schema_to_grammar
 
 routes = Routes("Tokens and grammars")
 
+TokenIds = tuple[int, ...]
+
 
 class CountBody(LenientBody, kw_only=True):
     prompt: Annotated[str, doc("Control tokens in it are parsed.")] = ""
@@ -27,7 +29,7 @@ class CountReply(msgspec.Struct):
 
 
 class DetokenizeBody(LenientBody, kw_only=True):
-    ids: Annotated[list[int], doc("Those that the model lacks are skipped.")] = []
+    ids: Annotated[TokenIds, doc("Those that the model lacks are skipped.")] = ()
     special: Annotated[bool, doc("Spell out control tokens.")] = False
 
 
