@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from koboldish.api import reference
+from koboldish.api import openai, reference
 from koboldish.api.access import Gate
 from koboldish.api.bodies import convert, parse_json
 from koboldish.api.fields import GenerationFields, read_fields
@@ -19,6 +19,7 @@ from koboldish.settings.options import MIB
 
 ROUTE_TABLE: list[Route] = [
     *generation.routes,
+    *openai.routes,
     *tokens.routes,
     *info.routes,
     *cache.routes,

@@ -42,7 +42,9 @@ def shortenings(
     if _size(messages) > room:
         first_cut = len(groups)
         spare = room - least_tokens(without(first_cut))
-        while first_cut and (spare := spare - least_tokens(_of(messages, groups[first_cut - 1]))) >= 0:
+        while (
+            first_cut and (spare := spare - least_tokens(_of(messages, groups[first_cut - 1]))) >= 0
+        ):
             first_cut -= 1
 
     offsets = [0, *accumulate(_size(_of(messages, group)) for group in groups)]

@@ -22,9 +22,7 @@ class Prompt:
     def constrain(self, request: Request) -> Request:
         """`request`, for this prompt and for a reply that `reader` can parse."""
         if self.grammar and request.sampling.grammar:
-            raise InvalidInputError(
-                "Send `grammar` or `tools`, not both."
-            )
+            raise InvalidInputError("Send `grammar` or `tools`, not both.")
         sampling = replace(
             request.sampling,
             grammar=self.grammar or request.sampling.grammar,

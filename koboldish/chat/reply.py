@@ -73,7 +73,10 @@ class ReplyReader:
         content = max(parsed.content, self._content, key=len)
         reasoning = max(parsed.reasoning, self._reasoning, key=len)
         rest = self._text
-        for known, opening in (reasoning, self._opening.reasoning), (content, self._opening.content):
+        for known, opening in (
+            (reasoning, self._opening.reasoning),
+            (content, self._opening.content),
+        ):
             if written := known.removeprefix(opening):
                 rest = rest.partition(written)[2]
         return ParsedReply(content + rest, reasoning)

@@ -4,11 +4,20 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from string import Template
 
 from koboldish.chat.conversation import Message
 
 _MARK = "koboldishmark"
-_TAG_OR_CHARACTER = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|.", re.DOTALL)
+_PIECE = re.compile(r"<[^<>]*>|\[[^\[\]\s]*\]|.", re.DOTALL)  # a tag, or one character
+_TEMPLATE = Template("""\
+{%- for message in messages -%}
+  {%- if message.role == 'system' -%}{{ $system_start + message.content + $system_end }}
+  {%- elif message.role == 'assistant' -%}{{ $assistant_start + message.content + $assistant_end }}
+  {%- else -%}{{ $user_start + message.content + $user_end }}
+  {%- endif -%}
+{%- endfor -%}
+{%- if add_generation_prompt -%}{{ $reply }}{%- endif -%}""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +37,7 @@ def derive_tags(render: Callable[[Sequence[Message], bool], str]) -> InstructTag
     def around(*roles: str, open_reply: bool = False) -> list[str]:
         return render([Message(role, _MARK) for role in roles], open_reply).split(_MARK)
 
-    _, to_assistant, to_user, after_user = around("user", "assistant", "user")
+    head, to_assistant, to_user, after_user = around("user", "assistant", "user")
     *_, after_assistant = around("user", "assistant")
     *_, to_reply = around("user", open_reply=True)
 
@@ -38,6 +47,9 @@ def derive_tags(render: Callable[[Sequence[Message], bool], str]) -> InstructTag
     else:
         assistant_end = _shared_start(after_assistant, to_user)
     user_start = to_user.removeprefix(assistant_end)
+    # Some templates close a reply only when the next turn opens.
+    if (shared := _shared_end(head, user_start)).strip():
+        assistant_end, user_start = to_user.removesuffix(shared), shared
 
     *before_system, to_first_user, _ = around("system", "user")
     system_start, system_end = user_start, user_end  # for a template with no system role
@@ -57,7 +69,25 @@ def derive_tags(render: Callable[[Sequence[Message], bool], str]) -> InstructTag
     )
 
 
+def template_source(tags: InstructTags) -> str:
+    """The reverse: a Jinja template that writes these tags."""
+    quoted = {name: _quote(tag) for name, tag in vars(tags).items()}
+    return _TEMPLATE.substitute(quoted, reply=_quote(tags.assistant_gen or tags.assistant_start))
+
+
+def _quote(text: str) -> str:
+    return "'" + re.sub(r"['\\]", r"\\\g<0>", text).replace("\r", r"\r") + "'"
+
+
 def _shared_start(first: str, second: str) -> str:
     """The longest common prefix that does not end inside a tag."""
-    pairs = zip(_TAG_OR_CHARACTER.findall(first), _TAG_OR_CHARACTER.findall(second), strict=False)
-    return "".join(piece for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return "".join(_shared(_PIECE.findall(first), _PIECE.findall(second)))
+
+
+def _shared_end(first: str, second: str) -> str:
+    return "".join(_shared(_PIECE.findall(first)[::-1], _PIECE.findall(second)[::-1])[::-1])
+
+
+def _shared(first: list[str], second: list[str]) -> list[str]:
+    pairs = zip(first, second, strict=False)
+    return [piece for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]

@@ -19,7 +19,7 @@ from koboldish.llama.grammar import schema_to_grammar
 from koboldish.llama.model import Model
 from koboldish.llama.sampler_settings import Grammar, ThinkingBudget
 
-_NO_LIMIT = 2**31 - 1
+_NO_LIMIT = -1
 
 
 class ChatTemplate:
@@ -92,7 +92,9 @@ class ChatTemplate:
             variables=variables,
             thinking=thinking,
             parallel_calls=parallel,
-            json_schema=None if conversation.tool_choice == "required" else conversation.json_schema,
+            json_schema=None
+            if conversation.tool_choice == "required"
+            else conversation.json_schema,
         )
 
     def _render(self, conversation: Conversation) -> tuple[Rendering, ReplyParser]:
@@ -141,9 +143,15 @@ class ChatTemplate:
 
     def _stops(self, rules: Rendering) -> tuple[str, ...]:
         """Not every GGUF marks its end of turn as an end token, and a base model has none."""
-        tags = (self.tags.assistant_end, self.tags.user_start) if self.tags else ()
-        inside_reply = {"", *rules.preserved_tokens, *map(str.strip, rules.thinking_ends)}
-        return (*rules.stops, *(tag for tag in map(str.strip, tags) if tag not in inside_reply))
+        if self.tags is None:
+            return rules.stops
+        end, next_turn = self.tags.assistant_end, self.tags.user_start.rstrip()
+        stop = end.strip() or end + next_turn
+        if self._tokenizer.single_tokens([stop.strip()]):
+            stop = stop.strip()
+        # Some formats close a thought or a call with the tag that closes a message.
+        inside_reply = any(stop in mark for mark in (*rules.preserved_tokens, *rules.thinking_ends))
+        return rules.stops if inside_reply or not stop.strip() else (*rules.stops, stop)
 
     def _plain_text(self, messages: Sequence[Message], open_reply: bool) -> str:
         conversation = Conversation(

@@ -8,7 +8,7 @@ from typing import Any
 
 from koboldish.chat.conversation import Conversation
 from koboldish.chat.prompt import Prompt
-from koboldish.chat.tags import InstructTags
+from koboldish.chat.tags import InstructTags, template_source
 from koboldish.chat.template import ChatTemplate
 from koboldish.errors import InvalidInputError
 from koboldish.llama.model import Model
@@ -20,10 +20,17 @@ _KEY = "tokenizer.chat_template"
 
 
 class ChatTemplates:
-    """`choice` is the default template: a name or a file. Each is compiled when first used."""
+    """Each is compiled when first used.
+
+    The default is `choice`, a name or a file; or else one made of `adapter`; or the model's own.
+    """
 
     def __init__(
-        self, model: Model, choice: str = "", variables: Mapping[str, Any] | None = None
+        self,
+        model: Model,
+        choice: str = "",
+        variables: Mapping[str, Any] | None = None,
+        adapter: InstructTags | None = None,
     ) -> None:
         self._model = model
         self._variables = variables or {}
@@ -34,6 +41,9 @@ class ChatTemplates:
             if f"{key}.".startswith(f"{_KEY}.") and source
         }
         self._sources = {CHATML: CHATML, **own}
+        if adapter and not choice:
+            choice = "adapter"
+            self._sources[choice] = template_source(adapter)
         self.names = tuple(self._sources)
         self._chosen = bool(choice)
         self._default = choice or next((n for n in ("default", "tool_use") if n in own), CHATML)

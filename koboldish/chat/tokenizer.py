@@ -20,7 +20,9 @@ class ChatTokenizer:
         for is_input, group in groupby(parts, lambda part: part.is_input):
             joined = "".join(part.text for part in group)
             if is_input:
-                quoted.update(len(text) + found.start() for found in self._controls.finditer(joined))
+                quoted.update(
+                    len(text) + found.start() for found in self._controls.finditer(joined)
+                )
             text += joined
         if not quoted:
             return self._model.tokenize(text)
@@ -64,4 +66,6 @@ class ChatTokenizer:
 
     @cached_property
     def _byte_ids(self) -> dict[int, int]:
-        return {piece[0]: token for token, piece in enumerate(self._model.pieces) if len(piece) == 1}
+        return {
+            piece[0]: token for token, piece in enumerate(self._model.pieces) if len(piece) == 1
+        }

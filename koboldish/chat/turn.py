@@ -26,7 +26,9 @@ class Turn:
 def prompt_space(engine: Engine, request: Request) -> int:
     """Tokens for the prompt and the reply, beside what the engine puts before them."""
     context = min(request.max_context or engine.context_size, engine.context_size)
-    before = (len(engine.model.tokenize(text)) for text in (request.memory, request.negative_prompt))
+    before = (
+        len(engine.model.tokenize(text)) for text in (request.memory, request.negative_prompt)
+    )
     return context - sum(before) - 2  # BOS and a separator
 
 

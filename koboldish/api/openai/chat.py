@@ -134,7 +134,9 @@ class _Writer:
         ]
         content = None if calls and not message.content else message.content
         out = MessageOut("assistant", content, message.reasoning, calls or None)
-        return ChatChoice(self._index, out, self._logprobs(reply.tokens), self._reason(reply.ending))
+        return ChatChoice(
+            self._index, out, self._logprobs(reply.tokens), self._reason(reply.ending)
+        )
 
     def _reason(self, ending: Ending | None) -> FinishReason:
         reason = finish_reason(ending)

@@ -89,7 +89,7 @@ def with_gap(
         job.prompt,
         suffix,
         room=prompt_space(engine, job) - engine.reply_limit(job.max_tokens, job.max_context),
-        suffix_first=runtime.settings.spm_infill,
+        suffix_first=runtime.settings.spminfill,
         related=related,
     )
     return replace(job, prompt=prompt, verbatim=False)
