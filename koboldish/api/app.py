@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from koboldish.api import openai, reference
+from koboldish.api import openai, pages, reference
 from koboldish.api.access import Gate
 from koboldish.api.bodies import convert, parse_json
 from koboldish.api.fields import GenerationFields, read_fields
@@ -23,6 +23,7 @@ ROUTE_TABLE: list[Route] = [
     *tokens.routes,
     *info.routes,
     *cache.routes,
+    *pages.routes,
     *noscript.routes,
     *reference.routes,
 ]

@@ -1,0 +1,26 @@
+// Numbers and times as people say them.
+
+export const number = (value) => Math.round(value).toLocaleString("en");
+
+export function count(amount, one, many = `${one}s`) {
+  return `${number(amount)} ${amount === 1 ? one : many}`;
+}
+
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function percent(fraction) {
+  if (fraction < 0.001) return "<0.1%";
+  return `${(fraction * 100).toFixed(fraction < 0.1 ? 1 : 0)}%`;
+}
+
+export function duration(seconds) {
+  return seconds < 90 ? `${Math.max(1, Math.round(seconds))} s` : `${Math.round(seconds / 60)} min`;
+}
+
+export function ago(unixSeconds) {
+  const minutes = (Date.now() / 1000 - unixSeconds) / 60;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${Math.floor(minutes)} min ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(unixSeconds * 1000).toLocaleDateString(undefined, { dateStyle: "medium" });
+}

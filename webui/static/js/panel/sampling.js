@@ -1,0 +1,81 @@
+// Presets up front, and every sampler behind them. The server describes both.
+
+import { fill, h, randomId } from "../lib/dom.js";
+import { capitalized } from "../lib/words.js";
+import { call } from "../server/http.js";
+import { outbox } from "../server/outbox.js";
+import { field, fold, refreshFields } from "../ui/fields.js";
+import { toast } from "../ui/toast.js";
+
+const UP_FRONT = ["max_length", "temperature"];
+
+const equal = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+function samplerField(story, { name, label, help, type, default: usual, min, max, step }) {
+  const binding = {
+    get: () => story.fields.sampling[name] ?? usual,
+    set(value) {
+      const { [name]: _, ...others } = story.fields.sampling;
+      story.set("sampling", value === null ? others : { ...others, [name]: value });
+    },
+  };
+  const slider = step && min !== null && max !== null ? { min, max, step } : undefined;
+  return field(binding, { label, help, type, min, max, slider, placeholder: usual === null ? "Not set" : undefined });
+}
+
+function presetChoice(story, preset, group, defaults) {
+  const onchange = () => story.set("sampling", { ...story.fields.sampling, ...preset.values });
+  const radio = h("input", { type: "radio", name: group, onchange });
+  const inForce = ([name, value]) => equal(story.fields.sampling[name] ?? defaults[name], value);
+  return {
+    element: h("label.preset", radio, h("span.name", preset.name), h("span.hint", preset.help)),
+    draw: () => (radio.checked = Object.entries(preset.values).every(inForce)),
+  };
+}
+
+async function useForNewStories(story) {
+  outbox.push("/settings/main", { op: "set", field: "sampling", value: story.fields.sampling });
+  if (await outbox.flush()) toast("New stories will start with these settings.");
+}
+
+function reset(story) {
+  const before = story.fields.sampling;
+  story.set("sampling", {});
+  toast("Sampling is back to its defaults.", { label: "Undo", run: () => story.set("sampling", before) });
+}
+
+export function samplingTab(story) {
+  const element = h("div.stack");
+  let choices = [];
+  let loading = null;
+
+  const build = ({ presets, fields }) => {
+    const defaults = Object.fromEntries(fields.map((spec) => [spec.name, spec.default]));
+    const group = randomId();
+    choices = presets.map((preset) => presetChoice(story, preset, group, defaults));
+    const groups = Map.groupBy(fields, (spec) => (UP_FRONT.includes(spec.name) ? null : spec.group));
+    const controls = (specs) => specs.map((spec) => samplerField(story, spec));
+    fill(
+      element,
+      h("fieldset.stack.tight", h("legend", "Preset"), choices.map((choice) => choice.element)),
+      controls(groups.get(null)),
+      h("div", [...groups].map(([name, specs]) => name && fold(capitalized(name), () => controls(specs)))),
+      h(
+        "div.row.wrap",
+        h("button.outline", { onclick: () => useForNewStories(story) }, "Use for new stories"),
+        h("button.outline", { onclick: () => reset(story) }, "Reset"),
+      ),
+    );
+    draw();
+  };
+  const fail = (error) => {
+    fill(element, h("p.fault", error.message));
+    loading = null;
+  };
+  const draw = () => {
+    loading ??= call("GET", "/samplers").then(build, fail);
+    refreshFields(element);
+    for (const choice of choices) choice.draw();
+  };
+  return { element, draw };
+}

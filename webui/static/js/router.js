@@ -1,0 +1,54 @@
+// From the address to what is on screen. A view is an async function of an abort signal, which
+// fires when it leaves, and returns `{ content, title?, heading?, menu?, panel?, shown?() }`.
+
+import { byId, fill, h } from "./lib/dom.js";
+import { homeView } from "./library/home.js";
+import { lorebookView } from "./library/lorebook.js";
+import { characterView, personaView } from "./library/people.js";
+import { settingsView } from "./library/settings.js";
+import { shelfView, trashView } from "./library/shelves.js";
+import { storyView } from "./story/desk.js";
+import { panelDrawer } from "./ui/drawers.js";
+import { opensMenu } from "./ui/popover.js";
+
+const RETRY_PAUSE = 1500;
+
+const ROUTES = [
+  [/^#\/stories\/([\w-]+)(?:\/([\w-]+))?$/, storyView],
+  [/^#\/characters\/([\w-]+)$/, characterView],
+  [/^#\/personas\/([\w-]+)$/, personaView],
+  [/^#\/lorebooks\/([\w-]+)$/, lorebookView],
+  [/^#\/(characters|personas|lorebooks)$/, shelfView],
+  [/^#\/settings$/, settingsView],
+  [/^#\/trash$/, trashView],
+  [/^/, homeView],
+];
+
+let leaving = new AbortController();
+
+function failureView(error, signal) {
+  if (error.passing) setTimeout(() => signal.aborted || navigate(), RETRY_PAUSE);
+  const title = error.passing ? "Waiting for the server" : "This cannot be opened";
+  return { title, content: h("div.scroll", h("div.sheet.stack", h("h1", title), h("p.lede", error.message))) };
+}
+
+function present({ content, title, heading, menu, panel, shown }) {
+  if (!heading) document.title = title ? `${title} · koboldish` : "koboldish";
+  fill(byId("heading"), heading);
+  fill(byId("view"), content).inert = false;
+  Object.assign(byId("document-menu"), { hidden: !menu }, opensMenu(() => menu));
+  panelDrawer.offer(Boolean(panel));
+  panel?.mount();
+  if (shown) shown();
+  else byId("view").focus();
+}
+
+export async function navigate() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  // The old view no longer listens, so it must take no more typing while the new one loads.
+  byId("view").inert = true;
+  const [pattern, view] = ROUTES.find(([candidate]) => candidate.test(location.hash));
+  const result = await view(signal, ...pattern.exec(location.hash).slice(1)).catch((error) => failureView(error, signal));
+  if (!signal.aborted) present(result);
+}

@@ -1,0 +1,117 @@
+// The message box of Chat, Adventure and Instruct. Its draft outlives a reload.
+
+import { fill, h, tool } from "../lib/dom.js";
+import { recall, remember } from "../lib/storage.js";
+import { catalog } from "../server/catalog.js";
+import { segments } from "../ui/fields.js";
+import { opensMenu } from "../ui/popover.js";
+import { charactersOf } from "./cast.js";
+import { MODES } from "./modes.js";
+
+const ADVENTURE_TURNS = {
+  do: { label: "Do", placeholder: MODES.adventure.placeholder },
+  say: { label: "Say", placeholder: "What do you say?" },
+  tell: { label: "Tell", placeholder: "Narrate what happens…" },
+};
+
+export class Composer {
+  #turn = "do";
+  #speakers = h("select.input.speaker", { ariaLabel: "Who replies", onchange: () => this.#announce() });
+  #castShown = "";
+
+  constructor(story, context, commands) {
+    Object.assign(this, { story, context, draftKey: `draft.${story.id}` });
+    this.input = h("textarea", {
+      rows: 1,
+      dir: "auto",
+      ariaLabel: "Your message",
+      placeholder: MODES[story.mode].placeholder,
+      value: recall(this.draftKey, ""),
+      oninput: () => this.#announce(),
+      onkeydown: (event) => {
+        const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey || event.isComposing);
+        // A phone has no Shift+Enter, so there Enter begins a line.
+        if (event.key !== "Enter" || !plain || matchMedia("(pointer: coarse)").matches) return;
+        event.preventDefault();
+        commands.write.run();
+      },
+    });
+    this.element = h(
+      "div.composer",
+      story.mode === "adventure" && this.#turnPicker(),
+      this.input,
+      this.#speakers,
+      tool("more", "Other ways to send", null, opensMenu(() => this.#menu())),
+    );
+    story.on("change", () => this.#listSpeakers());
+    catalog.on("change", () => this.#listSpeakers(), story.signal);
+    this.#listSpeakers();
+  }
+
+  get isEmpty() {
+    return !this.input.value.trim();
+  }
+
+  /** Moves the draft, if there is one, into the story. Returns who is to reply. */
+  submit(role = this.#role) {
+    const { story } = this;
+    const speaker = role === "user" ? story.fields.persona : null;
+    const name = catalog.find("personas", speaker)?.name;
+    if (!this.isEmpty) story.add({ role, speaker, name, text: this.#text });
+    this.input.value = "";
+    return this.#announce();
+  }
+
+  get #role() {
+    return this.#turn === "tell" ? "system" : "user";
+  }
+
+  get #text() {
+    const text = this.input.value.trim();
+    return this.#turn === "say" && text ? `You say, "${text}"` : text;
+  }
+
+  #announce() {
+    const { input } = this;
+    remember(this.draftKey, input.value || null);
+    if (!CSS.supports("field-sizing: content")) {
+      input.style.height = "auto";
+      input.style.height = `${input.scrollHeight}px`;
+    }
+    const next = { draft: (this.#role === "user" && this.#text) || undefined, speaker: this.#speakers.value || undefined };
+    this.context.expect(next);
+    return next;
+  }
+
+  #turnPicker() {
+    const labels = Object.fromEntries(Object.entries(ADVENTURE_TURNS).map(([turn, { label }]) => [turn, label]));
+    const choose = (turn) => {
+      this.#turn = turn;
+      this.input.placeholder = ADVENTURE_TURNS[turn].placeholder;
+    };
+    choose(this.story.passages.length ? "do" : "tell");
+    return segments("Kind of turn", labels, this.#turn, (turn) => {
+      choose(turn);
+      this.#announce();
+    });
+  }
+
+  #listSpeakers() {
+    const cast = this.story.mode === "chat" ? charactersOf(this.story) : [];
+    const key = JSON.stringify(cast.map(({ id, name }) => [id, name]));
+    if (key === this.#castShown) return;
+    this.#castShown = key;
+    this.#speakers.hidden = cast.length < 2;
+    fill(this.#speakers, h("option", { value: "" }, "Anyone replies"), cast.map(({ id, name }) => h("option", { value: id }, name)));
+  }
+
+  #menu() {
+    const { story } = this;
+    const impersonate = () => story.replies.write({ parent: story.tree.end, role: "user" });
+    return [
+      { icon: "add", label: "Add without a reply", run: () => this.submit() },
+      story.mode === "chat" && { icon: "story", label: "Add as narration", run: () => this.submit("system") },
+      story.mode !== "instruct" && { icon: "personas", label: "Let the model take my turn", run: impersonate },
+    ];
+  }
+}

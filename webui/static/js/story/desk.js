@@ -1,0 +1,131 @@
+// The writing screen: it puts a story's page, dock and side panel together, and redraws them.
+
+import { announce, h } from "../lib/dom.js";
+import { perFrame } from "../lib/timing.js";
+import { documentMenu, trashNotice } from "../library/actions.js";
+import { displayName } from "../library/kinds.js";
+import { Panel } from "../panel/panel.js";
+import { catalog } from "../server/catalog.js";
+import { outbox } from "../server/outbox.js";
+import { toast } from "../ui/toast.js";
+import { Alternatives } from "./alternatives.js";
+import { handleShortcut, storyCommands } from "./commands.js";
+import { Composer } from "./composer.js";
+import { Context } from "./context.js";
+import { Dock } from "./dock.js";
+import { Manuscript } from "./manuscript.js";
+import { Scroller } from "./scroller.js";
+import { Story } from "./story.js";
+import { Transcript } from "./transcript.js";
+
+class Desk {
+  constructor(story) {
+    this.story = story;
+    const context = new Context(story);
+    const commands = storyCommands(story, this);
+    const isProse = story.mode === "story";
+    this.page = isProse ? new Manuscript(story, context, commands) : new Transcript(story, context);
+    this.composer = isProse ? null : new Composer(story, context, commands);
+    this.panel = new Panel(story, context);
+    this.dock = new Dock(story, context, commands, this.composer, () => this.panel.show("Context"));
+    this.alternatives = new Alternatives(story, () => this.focus());
+    this.earlier = h("button.earlier.outline", { onclick: () => this.#showEarlier() }, "Show earlier text");
+    this.heading = h("h1.unseen");
+    this.title = h("input.title.clip", { ariaLabel: "Title", oninput: () => story.set("name", this.title.value) });
+    const leaf = h(`div.leaf.${story.mode}`, this.earlier, this.page.element, this.alternatives.element);
+    this.scroller = new Scroller(leaf, story.signal);
+    this.element = [this.heading, trashNotice(story), this.scroller.element, this.dock.element];
+    this.#listen(context, commands);
+    this.draw();
+  }
+
+  draw() {
+    const { story } = this;
+    this.page.draw();
+    this.alternatives.draw();
+    this.dock.draw();
+    this.earlier.hidden = this.page.first === 0;
+    if (this.title.value !== story.fields.name) this.title.value = story.fields.name;
+    this.title.placeholder = displayName({ kind: "stories", mode: story.mode });
+    this.heading.textContent = story.fields.name || this.title.placeholder;
+    document.title = `${this.heading.textContent} · koboldish`;
+  }
+
+  /** Puts the caret where the writing goes on; not on a phone, where the keyboard would hide the text. */
+  focus() {
+    const target = matchMedia("(pointer: coarse)").matches ? this.scroller.element : (this.composer ?? this.page).input;
+    target.focus({ preventScroll: true });
+  }
+
+  reveal(id) {
+    const { story, page } = this;
+    const node = story.tree.node(id);
+    if (!node) return;
+    story.choose(node);
+    const index = story.shown.indexOf(node);
+    if (index < 0) return;
+    page.first = Math.min(page.first, Math.max(0, index - 1));
+    this.draw();
+    const element = page.elementOf(id);
+    this.scroller.show(element.querySelector(".horizon") ?? element);
+    element.animate({ backgroundColor: ["var(--wash)", "var(--wash)", "transparent"] }, 2500);
+  }
+
+  #listen(context, commands) {
+    const { story } = this;
+    const { signal, replies } = story;
+    const drawSoon = perFrame(() => signal.aborted || this.draw());
+    story.on("change", drawSoon);
+    story.on("reveal", (id) => this.reveal(id));
+    context.on("change", drawSoon);
+    catalog.on("change", drawSoon, signal);
+    replies.on("update", drawSoon);
+    replies.on("start", () => {
+      this.scroller.toEnd();
+      this.draw();
+    });
+    replies.on("done", (event) => this.#onDone(event));
+    outbox.on("saved", ({ batch, conflicts }) => batch.path === story.path && this.#onConflicts(conflicts), signal);
+    document.addEventListener("keydown", (event) => void handleShortcut(event, commands), { signal });
+    replies.follow();
+  }
+
+  #onDone({ node: id, ending, error, usage }) {
+    const { story } = this;
+    const node = story.tree.node(id);
+    if (error) toast(error);
+    else if (story.comparing) announce(`Alternative ${story.comparing.indexOf(id) + 1}: ${node?.text}`);
+    else if (node?.text.trim()) announce(node.text);
+    else if (ending !== "cancelled" && usage) toast("The model had nothing to add. Retry, or give it a few more words.");
+    catalog.refreshSoon();
+  }
+
+  #onConflicts(conflicts) {
+    if (conflicts.every((conflict) => conflict.op === "set")) return;
+    toast("Another tab wrote here too. Both versions are kept.", { label: "See branches", run: () => this.panel.show("Branches") });
+  }
+
+  #showEarlier() {
+    this.scroller.keepingPlace(() => {
+      this.page.showEarlier();
+      this.draw();
+    });
+    if (this.earlier.hidden) this.scroller.element.focus({ preventScroll: true });
+  }
+}
+
+/** The view of a story, opened at the node with the id `at` if there is one. */
+export async function storyView(signal, id, at) {
+  const story = await new Story(id, signal).open();
+  const desk = new Desk(story);
+  return {
+    content: desk.element,
+    heading: desk.title,
+    menu: documentMenu(story),
+    panel: desk.panel,
+    shown() {
+      desk.focus();
+      if (at) desk.reveal(at);
+    },
+  };
+}

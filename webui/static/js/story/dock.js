@@ -1,0 +1,75 @@
+// The bar under the text: the composer, the commands, and how full the context is.
+
+import { fill, h, icon, keepingFocus, tool } from "../lib/dom.js";
+import { count, duration, number } from "../lib/words.js";
+import { SHORTCUTS } from "./commands.js";
+import { swiper } from "./swiper.js";
+
+const TOOLS = {
+  undo: "Undo",
+  redo: "Redo",
+  retry: "Retry",
+  continue: "Continue the last reply",
+  alternatives: "Three alternatives",
+  odds: "Token probabilities",
+};
+
+export class Dock {
+  #swiperShown = "";
+
+  constructor(story, context, commands, composer, showContext) {
+    Object.assign(this, { story, context, commands, composer });
+    this.tools = Object.entries(TOOLS)
+      .filter(([name]) => composer || name !== "continue")
+      .map(([name, label]) => {
+        const title = SHORTCUTS[name] ? `${label} (${SHORTCUTS[name][0]})` : label;
+        return [name, tool(name, label, commands[name].run, { title })];
+      });
+    this.swiper = h("div");
+    this.main = h("button.primary.go", { onclick: () => commands[story.replies.busy ? "stop" : "write"].run() });
+    this.meter = h("button.meter.hint.figure", { onclick: showContext, title: "Show the context" });
+    this.reading = h("span.hint.figure.grow");
+    this.bar = h("progress", { ariaLabel: "Reading the prompt" });
+    this.progress = h("div.reading.row", this.reading, this.bar);
+    const commandBar = h("div.commands.row", this.tools.map(([, button]) => button), this.swiper, h("span.grow"), this.meter, this.main);
+    this.element = h("div.dock", { role: "group", ariaLabel: "Writing controls" }, this.progress, composer?.element, commandBar);
+  }
+
+  draw() {
+    const { story, commands } = this;
+    // Not `disabled`, which would drop the focus of whoever just pressed the button.
+    for (const [name, button] of this.tools) button.ariaDisabled = !commands[name].enabled();
+    this.tools.at(-1)[1].ariaPressed = story.showsOdds;
+    const [glyph, label] = story.replies.busy ? ["stop", "Stop"] : this.composer ? ["send", "Send"] : ["story", "Write"];
+    if (this.main.textContent !== label) fill(this.main, icon(glyph), h("span", label));
+    if (!this.composer) this.#drawSwiper();
+    this.#drawMeter();
+    this.#drawProgress();
+  }
+
+  #drawSwiper() {
+    const { story } = this;
+    const key = story.last && !story.comparing ? `${story.last.id} ${story.siblings(story.last).length}` : "";
+    if (key === this.#swiperShown) return;
+    this.#swiperShown = key;
+    keepingFocus(this.element, () => fill(this.swiper, key && swiper(story, story.last)));
+  }
+
+  #drawMeter() {
+    const { report } = this.context;
+    this.meter.hidden = !report;
+    if (!report) return;
+    this.meter.textContent = `${number(report.tokens)} / ${number(report.size)} tokens`;
+    this.meter.style.setProperty("--full", (report.tokens + report.reply_tokens) / report.size);
+  }
+
+  #drawProgress() {
+    const { progress } = this.story.replies;
+    // A short read is over before a bar could be taken in.
+    this.progress.hidden = !progress || (this.progress.hidden && progress.seconds_left < 1);
+    if (!progress) return;
+    const what = `${progress.ahead ? "Reading ahead" : "Reading"}: ${number(progress.read)} of ${count(progress.to_read, "token")}`;
+    this.reading.textContent = `${what}, about ${duration(progress.seconds_left)} left`;
+    Object.assign(this.bar, { max: progress.to_read, value: progress.read });
+  }
+}

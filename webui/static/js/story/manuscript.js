@@ -1,0 +1,126 @@
+// Story mode: one text, always editable. A plain <textarea> takes the typing, so selection, input
+// methods and screen readers all work; a copy of the text behind it carries the marks.
+
+import { arrange, fill, h } from "../lib/dom.js";
+import { oddsText } from "./odds.js";
+import { difference, replaceAcross } from "./text-change.js";
+
+const CHARACTERS_SHOWN = 24_000; // more makes each keystroke slow to lay out
+const BURST_PAUSE = 3000; // typing without such a pause is undone as one
+
+// A textarea would do this itself, and the two texts would no longer match.
+const withPlainNewlines = (text) => text.replace(/\r\n?/g, "\n");
+
+export class Manuscript {
+  first = 0; // the index of the first passage on the page
+  #pieces = []; // { node, text }: what the textarea holds
+  #marks = new Map(); // node id -> { key, element }
+  #burst = { nodes: new Set(), until: 0 };
+
+  constructor(story, context, commands) {
+    Object.assign(this, { story, context });
+    this.input = h("textarea", {
+      ariaLabel: "Story text",
+      placeholder: "Begin anywhere. The model goes on from your last word.",
+      oninput: () => this.#takeTyping(),
+      onbeforeinput: (event) => {
+        const command = { historyUndo: commands.undo, historyRedo: commands.redo }[event.inputType];
+        if (!command) return;
+        event.preventDefault();
+        command.run();
+      },
+    });
+    this.backdrop = h("div.backdrop");
+    this.element = h("div.manuscript.prose", this.backdrop, this.input);
+    this.first = story.shown.length;
+    this.showEarlier();
+    story.replies.on("start", () => this.endBurst());
+  }
+
+  showEarlier() {
+    const { shown } = this.story;
+    for (let length = 0; this.first > 0 && length < CHARACTERS_SHOWN; ) length += shown[--this.first].text.length;
+  }
+
+  elementOf(id) {
+    return this.#marks.get(id)?.element;
+  }
+
+  endBurst() {
+    this.#burst.until = 0;
+  }
+
+  draw() {
+    const { story, input } = this;
+    if (this.first >= story.shown.length) {
+      this.first = story.shown.length;
+      this.showEarlier();
+    }
+    this.#pieces = story.shown.slice(this.first).map((node) => ({ node, text: withPlainNewlines(story.content(node).text) }));
+    const change = difference(input.value, this.#pieces.map((piece) => piece.text).join(""));
+    if (change) {
+      const caretFollows = input.selectionStart >= change.start && input.selectionEnd <= change.end;
+      input.setRangeText(change.text, change.start, change.end, caretFollows ? "end" : "preserve");
+    }
+    input.hidden = story.showsOdds;
+    this.backdrop.ariaHidden = !story.showsOdds;
+    this.#marks = new Map(this.#pieces.map((piece) => [piece.node.id, this.#mark(piece)]));
+    arrange(this.backdrop, [...this.#marks.values()].map((mark) => mark.element));
+  }
+
+  #mark({ node, text }) {
+    const { story } = this;
+    const start = this.context.report?.start;
+    const horizon = start?.node === node.id ? start.offset : null;
+    const live = story.replies.live.has(node.id);
+    const odds = story.showsOdds && node.generated && !live;
+    const key = [horizon, odds, text].join();
+    let mark = this.#marks.get(node.id);
+    if (mark?.key !== key) {
+      mark = { key, element: mark?.element ?? h("span") };
+      if (odds) fill(mark.element, oddsText(story, node));
+      else if (horizon === null) fill(mark.element, text);
+      else fill(mark.element, text.slice(0, horizon), h("span.horizon"), text.slice(horizon));
+    }
+    mark.element.classList.toggle("fresh", Boolean(node.generated) && node === story.passages.at(-1));
+    mark.element.classList.toggle("writing", live);
+    return mark;
+  }
+
+  /** Turns what was typed into edits of the passages it touched. */
+  #takeTyping() {
+    const texts = this.#pieces.map((piece) => piece.text);
+    const change = difference(texts.join(""), this.input.value);
+    if (!change) return;
+    if (Date.now() > this.#burst.until) this.#burst.nodes.clear();
+    this.#burst.until = Date.now() + BURST_PAUSE;
+
+    const last = this.#pieces.at(-1)?.node;
+    const growing = last && (this.#burst.nodes.has(last.id) || this.story.replies.live.has(last.id));
+    if (change.start === texts.join("").length && (!growing || this.story.comparing)) {
+      this.#append(change.text);
+    } else {
+      const changed = replaceAcross(texts, change);
+      for (const [index, piece] of this.#pieces.entries()) {
+        if (changed[index] !== piece.text) this.#rewrite(piece.node, changed[index]);
+      }
+    }
+    this.draw();
+  }
+
+  #append(text) {
+    const { story } = this;
+    const { nodes } = this.#burst;
+    // Typing while alternatives are on offer is one more alternative: none of these.
+    const parent = story.passages[story.shown.length]?.parent ?? story.tree.end;
+    if (story.replies.busy) story.replies.stop();
+    nodes.add(story.add({ parent, text }, nodes.size > 0));
+  }
+
+  #rewrite(node, text) {
+    const { nodes } = this.#burst;
+    // Amending keeps no copy, so deleting more than a few words always makes a new wording.
+    if (nodes.has(node.id) && node.text.length - text.length < 40) this.story.amend(node, text);
+    else nodes.add(this.story.reword(node, { text }, nodes.size > 0 && !nodes.has(node.id)));
+  }
+}

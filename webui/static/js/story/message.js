@@ -1,0 +1,125 @@
+// One message of Chat, Adventure or Instruct. It stays the same element through swipes and edits.
+
+import { fill, h, keepingFocus, tool } from "../lib/dom.js";
+import { markdown } from "../lib/markdown.js";
+import { avatar } from "../ui/avatar.js";
+import { copy } from "../ui/clipboard.js";
+import { opensMenu } from "../ui/popover.js";
+import { toast } from "../ui/toast.js";
+import { speakerOf, withNames } from "./cast.js";
+import { retryRequest } from "./commands.js";
+import { oddsText } from "./odds.js";
+import { onFingerSwipe, swiper } from "./swiper.js";
+
+export class Message {
+  #drawn = new Map();
+  #editing = false;
+
+  constructor(story) {
+    this.story = story;
+    this.byline = h("header.byline");
+    this.thought = h("div.thought");
+    this.reasoning = h("details.reasoning", h("summary", "Reasoning"), this.thought);
+    this.body = h("div.prose.body", { dir: "auto" });
+    this.tools = h("footer.tools.row");
+    this.element = h("article.message", { tabIndex: -1 }, this.byline, this.reasoning, this.body, this.tools);
+    onFingerSwipe(this.element, (step) => this.node === story.last && story.swipe(this.node, step));
+  }
+
+  draw(node) {
+    const { story } = this;
+    this.node = node;
+    const { text, reasoning } = story.content(node);
+    const live = story.replies.live.has(node.id);
+    const odds = story.showsOdds && node.generated && !live;
+    const speaker = speakerOf(story, node);
+    const named = withNames(story, node, text);
+
+    this.element.dataset.role = node.role;
+    this.element.ariaLabel = speaker.name;
+    this.element.ariaBusy = live;
+    this.element.classList.toggle("unsent", Boolean(node.hidden));
+    this.body.classList.toggle("writing", live);
+    this.reasoning.hidden = !reasoning;
+    this.reasoning.firstChild.textContent = live && !text ? "Thinking…" : "Reasoning";
+
+    this.#redraw(this.byline, [speaker.name, speaker.avatar], () => [
+      avatar(speaker.name, speaker.avatar),
+      h("span.name", speaker.name),
+    ]);
+    this.#redraw(this.thought, [reasoning], () => reasoning.trim());
+    if (!this.#editing) {
+      this.#redraw(this.body, [odds && node.id, live, named], () => {
+        if (odds) return h("p", oddsText(story, node));
+        return named.trim() ? markdown(named) : h("p.hint", !live && "Nothing was written.");
+      });
+    }
+    this.#redraw(this.tools, [node.id, story.siblings(node).length], () => [
+      swiper(story, node),
+      node.hidden && h("span.eyebrow", "Hidden from the model"),
+      tool("edit", "Edit", () => this.edit()),
+      tool("more", "More for this message", null, opensMenu(() => this.#menu())),
+    ]);
+  }
+
+  edit() {
+    const { node, story } = this;
+    const { text } = story.content(node);
+    const input = h("textarea.input", { value: text, ariaLabel: "Message text" });
+    const close = (save) => {
+      if (save && input.value !== text) story.reword(node, { text: input.value });
+      this.#setEditing(false);
+      this.#drawn.delete(this.body);
+      this.draw(this.node);
+      this.element.focus({ preventScroll: true });
+    };
+    input.onkeydown = (event) => {
+      const saves = event.key === "Enter" && (event.ctrlKey || event.metaKey);
+      if (!saves && event.key !== "Escape") return;
+      event.preventDefault();
+      close(saves);
+    };
+    this.#setEditing(true);
+    this.keepEdit = () => this.#editing && close(true);
+    const buttons = [
+      h("button.outline", { onclick: () => close(false) }, "Cancel"),
+      h("button.primary", { onclick: () => close(true) }, "Save"),
+    ];
+    fill(this.body, input, h("div.row.editing", buttons));
+    input.focus();
+  }
+
+  /** Saves an edit that is still open, because the message is leaving the page. */
+  keepEdit = () => {};
+
+  #setEditing(editing) {
+    this.#editing = this.tools.hidden = editing;
+  }
+
+  #redraw(part, inputs, content) {
+    if (this.#drawn.get(part)?.every((input, index) => input === inputs[index])) return;
+    this.#drawn.set(part, inputs);
+    keepingFocus(this.element, () => fill(part, content()));
+  }
+
+  #menu() {
+    const { node, story } = this;
+    const remove = () => {
+      story.reword(node, { removed: true });
+      toast("Message deleted.", { label: "Undo", run: () => story.choose(node) });
+    };
+    const idle = !story.replies.busy;
+    const isLast = node === story.passages.at(-1);
+    return [
+      { icon: "copy", label: "Copy", run: () => copy(withNames(story, node, story.content(node).text)) },
+      idle && node.role === "assistant" && { icon: "retry", label: "Retry from here", run: () => story.replies.write(retryRequest(story, node)) },
+      idle && !isLast && { icon: "branch", label: "Branch after this", run: () => story.endAt(node) },
+      {
+        icon: "hide",
+        label: node.hidden ? "Show to the model" : "Hide from the model",
+        run: () => story.reword(node, { hidden: !node.hidden }),
+      },
+      { icon: "delete", label: "Delete", run: remove },
+    ];
+  }
+}

@@ -1,0 +1,127 @@
+// The open story: its tree, and every way the person can change it.
+
+import { randomId } from "../lib/dom.js";
+import { LibraryDocument } from "../server/document.js";
+import { History } from "./history.js";
+import { Replies } from "./replies.js";
+import { Tree } from "./tree.js";
+
+/** Also emits "reveal" with a node's id, to have it scrolled into view. */
+export class Story extends LibraryDocument {
+  history = new History(this, (parent, node) => this.edit({ op: "choose", parent, node }));
+  replies = new Replies(this);
+  comparing = null; // the ids of the alternatives shown side by side
+  showsOdds = false;
+  #passages = null;
+
+  constructor(id, signal) {
+    super("stories", id, signal);
+  }
+
+  get mode() {
+    return this.fields.mode;
+  }
+
+  /** The nodes that make up the text. */
+  get passages() {
+    return (this.#passages ??= this.tree.path.filter((node) => !node.removed));
+  }
+
+  /** The passages on the page: one that is being compared is shown with its rivals instead. */
+  get shown() {
+    return this.comparing?.includes(this.passages.at(-1)?.id) ? this.passages.slice(0, -1) : this.passages;
+  }
+
+  /** The passage that retrying and swiping act on. Deleting text may leave empty ones after it. */
+  get last() {
+    return this.passages.findLast((node) => node.text || node.generated || this.replies.live.has(node.id));
+  }
+
+  /** A node's `text` and `reasoning`, as far as they have been written. */
+  content(node) {
+    return this.replies.live.get(node.id) ?? node;
+  }
+
+  /** Adds a node at the end, or wherever `node.parent` says, and returns its id. */
+  add(node, joined = false) {
+    const added = { id: randomId(), parent: this.tree.end, ...node };
+    const was = this.tree.chosen(added.parent);
+    this.history.record([{ parent: added.parent, from: was, to: added.id }], joined);
+    this.edit({ op: "add", node: added, was });
+    return added.id;
+  }
+
+  /** Puts a changed copy in a node's place. The node stays as an alternative. */
+  reword(node, changes, joined = false) {
+    const { parent, slot, role, speaker, name, hidden } = node;
+    const { text, reasoning } = this.content(node);
+    if (this.replies.live.has(node.id)) this.replies.stop();
+    return this.add({ parent, slot, role, speaker, name, hidden, text, reasoning, ...changes }, joined);
+  }
+
+  amend(node, text) {
+    this.edit({ op: "amend", node: node.id, text, was: node.text });
+  }
+
+  /** Brings a node, on whatever branch, into the text. */
+  choose(node) {
+    this.#move(this.tree.routeTo(node));
+  }
+
+  /** Sets aside what follows a node, so that the next words begin a branch. */
+  endAt(node) {
+    this.#move([[node.slot, null]]);
+  }
+
+  #move(choices) {
+    this.history.record(choices.map(([parent, to]) => ({ parent, from: this.tree.chosen(parent), to })));
+    for (const [parent, node] of choices) this.edit({ op: "choose", parent, node });
+  }
+
+  /** What swiping at a node goes through. */
+  siblings(node) {
+    return this.tree.alternatives(node.parent).filter((sibling) => !sibling.removed || sibling === node);
+  }
+
+  swipe(node, step) {
+    const siblings = this.siblings(node);
+    this.choose(siblings.at((siblings.indexOf(node) + step) % siblings.length));
+  }
+
+  /** Changes `comparing` or `showsOdds`. */
+  present(options) {
+    Object.assign(this, options);
+    this.changed();
+  }
+
+  reset() {
+    super.reset();
+    this.tree = new Tree();
+  }
+
+  merge(copy) {
+    super.merge(copy);
+    for (const node of copy.nodes) this.tree.put(node);
+    for (const [parent, id] of Object.entries(copy.chosen)) this.tree.choose(parent, id);
+  }
+
+  apply(op) {
+    if (op.op === "add") {
+      if (!this.tree.node(op.node.id)) this.tree.put(op.node);
+      this.tree.choose(op.node.parent, op.node.id);
+    } else if (op.op === "amend") {
+      if (this.tree.node(op.node)) this.tree.put({ id: op.node, text: op.text });
+    } else if (op.op === "choose") {
+      this.tree.choose(op.parent, op.node);
+    } else {
+      super.apply(op);
+    }
+  }
+
+  changed() {
+    this.#passages = null;
+    const arrived = this.comparing && this.tree.node(this.comparing[0]);
+    if (arrived && !this.comparing.includes(this.passages.at(-1)?.id)) this.comparing = null;
+    super.changed();
+  }
+}

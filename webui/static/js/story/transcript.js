@@ -1,0 +1,51 @@
+// Chat, Adventure and Instruct: a list of messages, of which only the latest are on the page.
+
+import { arrange, h } from "../lib/dom.js";
+import { copy } from "../ui/clipboard.js";
+import { Message } from "./message.js";
+import { MODES } from "./modes.js";
+
+const MESSAGES_SHOWN = 40;
+
+export class Transcript {
+  first = 0; // the index of the first message on the page
+  #messages = new Map(); // by parent slot, which a swipe or an edit does not change
+  #horizon = h("p.horizon", { role: "note", ariaLabel: "The model's view begins here" });
+
+  constructor(story, context) {
+    Object.assign(this, { story, context });
+    this.opening = h("p.lede.opening", MODES[story.mode].opening);
+    const onclick = ({ target }) => target.matches(".copy-code") && copy(target.closest(".code").lastChild.textContent);
+    this.element = h("div.transcript", { onclick });
+    this.first = story.shown.length;
+    this.showEarlier();
+    const keepEdits = () => this.#messages.forEach((message) => message.keepEdit());
+    story.signal.addEventListener("abort", keepEdits);
+    addEventListener("beforeunload", keepEdits, { signal: story.signal, capture: true });
+  }
+
+  showEarlier() {
+    this.first = Math.max(0, this.first - MESSAGES_SHOWN);
+  }
+
+  elementOf(id) {
+    return this.#messages.get(this.story.tree.node(id).parent)?.element;
+  }
+
+  draw() {
+    const { story } = this;
+    if (this.first >= story.shown.length) {
+      this.first = story.shown.length;
+      this.showEarlier();
+    }
+    const before = this.#messages;
+    this.#messages = new Map();
+    const elements = story.shown.slice(this.first).flatMap((node) => {
+      const message = before.get(node.parent) ?? new Message(story);
+      this.#messages.set(node.parent, message);
+      message.draw(node);
+      return this.context.report?.start?.node === node.id ? [this.#horizon, message.element] : message.element;
+    });
+    arrange(this.element, story.passages.length ? elements : [this.opening]);
+  }
+}
