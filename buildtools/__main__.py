@@ -1,9 +1,77 @@
+"""The commands of ./build.sh. Without a shell: python -m buildtools COMMAND"""
+
+import argparse
 import sys
+from pathlib import Path
 
-from buildtools.commands import BuildError
-from buildtools.shim import build_shim
+from buildtools import checks, environment, gpus, shim
+from buildtools.commands import exit_on_failure
+from buildtools.executable import EXECUTABLE, build_executable
+from buildtools.mingw import cross_compile
 
-try:
-    build_shim(strict=True)
-except BuildError as error:
-    sys.exit(str(error))
+# Each command's help, and the dependency groups it needs.
+COMMANDS = {
+    "executable": ("build dist/koboldish (the default)", ["run", "executable"]),
+    "setup": ("make this checkout runnable", ["run"]),
+    "shim": ("the same, failing on any compiler warning", ["run"]),
+    "test": ("lint, check types and test; other arguments go to pytest", ["run", "test"]),
+    "smoke": ("test dist/koboldish; other arguments go to pytest", ["run", "test"]),
+    "bench": ("run the benchmarks; other arguments go to them", ["run"]),
+    "mingw": ("compile the C++ for Windows, as a check", ["run"]),
+}
+PASS_ARGUMENTS_ON = ("test", "smoke", "bench")
+
+
+def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(prog="./build.sh", description="See docs/building.md.")
+    parser.set_defaults(gpus=None, cpu=False)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, _) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, add_help=name not in PASS_ARGUMENTS_ON)
+        if name in ("executable", "setup"):
+            for gpu in gpus.TOOLKITS:
+                command.add_argument(
+                    f"--{gpu}",
+                    dest="gpus",
+                    action="append_const",
+                    const=gpu,
+                    help="add this back end",
+                )
+            command.add_argument("--cpu", action="store_true", help="look for no GPU toolkit")
+    if not arguments or arguments[0].removeprefix("--") in (*gpus.TOOLKITS, "cpu"):
+        arguments = ["executable", *arguments]
+    if arguments[0] in PASS_ARGUMENTS_ON:
+        return parser.parse_args(arguments[:1]), arguments[1:]
+    return parser.parse_args(arguments), []
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["wheel-libraries"]:  # native/CMakeLists.txt, in pip's own environment
+        shim.prepare_wheel(Path(arguments[1]))
+        return
+    options, rest = parse(arguments)
+    chosen_gpus = options.gpus or ([] if options.cpu else gpus.asked_for())
+    for group in COMMANDS[options.command][1]:
+        environment.install(group)
+    if not environment.is_active():
+        environment.hand_over("buildtools", arguments)
+    match options.command:
+        case "executable":
+            build_executable(chosen_gpus)
+        case "setup" | "shim":
+            shim.set_up_checkout(chosen_gpus, strict=options.command == "shim")
+        case "test":
+            shim.set_up_checkout(chosen_gpus, strict=True)
+            checks.lint_and_test(rest)
+        case "smoke":
+            checks.smoke_test(EXECUTABLE, rest)
+        case "bench":
+            shim.set_up_checkout(chosen_gpus)
+            environment.hand_over("bench", rest)
+        case "mingw":
+            cross_compile()
+
+
+if __name__ == "__main__":
+    with exit_on_failure():
+        main(sys.argv[1:])

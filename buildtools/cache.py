@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import platform
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +32,15 @@ def digest(parts: Iterable[str]) -> str:
 
 def digest_files(files: Iterable[Path]) -> str:
     return digest(file.name + hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
+
+
+def processor() -> str:
+    """Changes when code compiled for this machine's processor might no longer run."""
+    details = Path("/proc/cpuinfo")
+    if details.is_file():
+        features = re.search(r"^(?:flags|Features)\s*:(.*)", details.read_text(), re.MULTILINE)
+        return features[1] if features else platform.machine()
+    return os.environ.get("PROCESSOR_IDENTIFIER", platform.machine())
 
 
 def is_done(stamp: Path, key: str) -> bool:

@@ -7,7 +7,8 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 NINJA_PROGRESS = re.compile(r"\[(\d+/\d+)\]")
@@ -17,6 +18,19 @@ SECONDS_BETWEEN_LOG_LINES = 20
 
 class BuildError(Exception):
     """Shown without a traceback. The message names the cause and the next step."""
+
+
+@contextmanager
+def exit_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except BuildError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"The build cannot go on: {error}")
+    except KeyboardInterrupt:
+        say("\nStopped. The same command goes on from here.")
+        sys.exit(130)
 
 
 def say(message: str) -> None:

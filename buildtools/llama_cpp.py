@@ -5,15 +5,17 @@ adding a GPU or changing the CPU kernels never rebuilds the core.
 """
 
 import platform
+import re
 import shutil
 import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from buildtools.cache import digest, locked, once
+from buildtools.cache import digest, locked, once, processor
+from buildtools.gpus import cuda_architectures
 from buildtools.source import local_checkout, patched_source, stock_source, workspace
-from buildtools.toolchain import cmake_build, cmake_flags, processor
+from buildtools.toolchain import cmake_build, cmake_flags
 
 CORE_LIBRARIES = ("ggml-base", "ggml", "llama", "llama-common")
 
@@ -48,6 +50,8 @@ if sys.platform == "win32":  # setting the flags replaces CMake's own, which ena
 X86_KERNELS = ("sse42", "haswell", "skylakex", "icelake")
 ARM_KERNELS = ("armv8.0_1", "armv8.2_2", "armv8.6_1")
 APPLE_KERNELS = ("apple_m1", "apple_m2_m3")
+
+PADDED_SEARCH_PATH = re.compile(rb"(\$ORIGIN[^\0]*?):+\0")
 
 
 @dataclass(frozen=True)
@@ -114,11 +118,14 @@ def portable_cpu_modules() -> list[Path]:
     return [tree.library(f"ggml-cpu-{name}") for name in kernels]
 
 
-def gpu_module(name: str) -> Path:
-    """`name` is vulkan, cuda or metal."""
+def gpu_module(name: str, *, portable: bool) -> Path:
     options = BACK_END | {f"GGML_{name.upper()}": "ON"}
+    if name == "vulkan":  # use the driver's loader at run time, not the SDK's
+        options["CMAKE_SKIP_BUILD_RPATH"] = "ON"
     if name == "cuda":
         options["GGML_CUDA_NCCL"] = "OFF"  # the machine that runs it may not have NCCL
+        if not portable and (cards := cuda_architectures()):
+            options["CMAKE_CUDA_ARCHITECTURES"] = cards  # several times quicker to compile
     return Tree(name, options, stock_source(), workspace()).library(f"ggml-{name}")
 
 
@@ -143,11 +150,16 @@ def _cpu_source(patched: bool) -> tuple[Path, Path]:
     return (source, source.parent) if source else (stock_source(), workspace())
 
 
-def install_file(file: Path, folder: Path) -> Path:
+def install_file(file: Path, folder: Path) -> None:
     """Copy by renaming, so that a running program keeps the version it has loaded."""
-    target = folder / file.name
+    target, copy = folder / file.name, folder / f"{file.name}.new"
     if not target.exists() or target.stat().st_mtime != file.stat().st_mtime:
         folder.mkdir(parents=True, exist_ok=True)
-        partial_copy = shutil.copy2(file, folder / f"{file.name}.new")
-        Path(partial_copy).replace(target)
-    return target
+        copy.write_bytes(without_working_directory(file.read_bytes()))
+        shutil.copystat(file, copy)
+        copy.replace(target)
+
+
+def without_working_directory(library: bytes) -> bytes:
+    """CMake pads a library's search path with empty entries, which mean the working directory."""
+    return PADDED_SEARCH_PATH.sub(lambda path: path[1].ljust(len(path[0]), b"\0"), library)

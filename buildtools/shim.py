@@ -1,33 +1,85 @@
 """Building the shim, with llama.cpp's libraries beside it."""
 
+import os
 import sys
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
-from buildtools import ROOT, llama_cpp
-from buildtools.cache import locked
+from buildtools import ROOT, gpus, llama_cpp
+from buildtools.cache import digest, locked
+from buildtools.commands import BuildError, say
+from buildtools.launch import PACKAGE, STAMP, native_state
 from buildtools.llama_cpp import install_file
+from buildtools.source import workspace
 from buildtools.toolchain import cmake_build
 
-PACKAGE = ROOT / "koboldish" / "llama"
-MODULE = "_shim" + sysconfig.get_config_var("EXT_SUFFIX")
+GPU_CHOICE = ROOT / "build" / "gpus.txt"
 
 
-def llama_options() -> dict[str, str]:
-    """What native/CMakeLists.txt needs to know of llama.cpp."""
+def set_up_checkout(chosen_gpus: Sequence[str] | None = None, *, strict: bool = False) -> None:
+    """Make `koboldish.llama` importable. A choice of GPUs holds for later builds too."""
+    if not workspace().exists():
+        say("The first set-up compiles llama.cpp. It takes some minutes, and happens once.")
+    with locked(ROOT / "build"):
+        state = native_state()
+        if chosen_gpus is None and GPU_CHOICE.is_file():
+            chosen_gpus = GPU_CHOICE.read_text().split()
+        install_libraries(PACKAGE / "lib", chosen_gpus, portable=False)
+        install_file(build_shim(strict=strict), PACKAGE)
+        if chosen_gpus is not None:
+            GPU_CHOICE.write_text(" ".join(chosen_gpus))
+        STAMP.write_text(state)
+
+
+def prepare_wheel(folder: Path) -> None:
+    """Provide what native/CMakeLists.txt reads when pip runs it."""
+    portable = os.environ.get("KOBOLDISH_PORTABLE", "0") != "0"
+    install_libraries(folder / "lib", gpus.asked_for(), portable=portable)
+    lines = [f"set({name} [[{value}]])\n" for name, value in _llama_options().items()]
+    (folder / "llama.cmake").write_text("".join(lines), encoding="utf-8")
+
+
+def install_libraries(folder: Path, chosen_gpus: Sequence[str] | None, *, portable: bool) -> None:
+    """Leave in `folder` llama.cpp's libraries and the wanted back ends, and no other back end."""
+    for name in chosen_gpus or ():
+        gpus.require_toolkit(name)
+    files = llama_cpp.core_libraries()
+    files += llama_cpp.portable_cpu_modules() if portable else [llama_cpp.native_cpu_module()]
+    if chosen_gpus is None and not portable:
+        files += _detected_gpu_modules()
+    else:
+        names = gpus.built_in() if chosen_gpus is None else chosen_gpus
+        files += [llama_cpp.gpu_module(name, portable=portable) for name in names]
+    for file in files:
+        install_file(file, folder)
+    for stale in set(folder.glob("*ggml-*")) - {folder / file.name for file in files}:
+        stale.unlink()
+
+
+def build_shim(*, strict: bool = False) -> Path:
+    # CMake's folder cannot follow a moved checkout, another Python or another llama.cpp.
+    options = _llama_options() | {"Python_EXECUTABLE": Path(sys.executable).as_posix()}
+    folder = ROOT / "build" / f"shim-{digest([str(ROOT), sys.version, *options.values()])}"
+    options |= {"CMAKE_BUILD_TYPE": "Release"}
+    if strict:  # and it stays so, or alternating commands would recompile everything
+        options["WARNINGS_AS_ERRORS"] = "ON"
+    cmake_build("the shim", ROOT / "native", folder, options, ["_shim"])
+    return folder / f"_shim{sysconfig.get_config_var('EXT_SUFFIX')}"
+
+
+def _detected_gpu_modules() -> list[Path]:
+    """Nobody asked for these, so a toolkit that does not work must not stop the set-up."""
+    modules = []
+    for name in gpus.detected():
+        say(f"Found the {name} toolkit. To build without it, set KOBOLDISH_GPU=none.")
+        try:
+            modules.append(llama_cpp.gpu_module(name, portable=False))
+        except BuildError as error:
+            say(f"{error}\nGoing on without {name}. To try again: python -m buildtools setup")
+    return modules
+
+
+def _llama_options() -> dict[str, str]:
     core = llama_cpp.core()
     return {"LLAMA_SOURCE": core.source.as_posix(), "LLAMA_BUILD": core.folder.as_posix()}
-
-
-def build_shim(*, strict: bool) -> None:
-    for file in [*llama_cpp.core_libraries(), llama_cpp.native_cpu_module()]:
-        install_file(file, PACKAGE / "lib")
-    folder = ROOT / "build" / f"shim-{sys.implementation.cache_tag}"
-    options = llama_options() | {
-        "CMAKE_BUILD_TYPE": "Release",
-        "Python_EXECUTABLE": Path(sys.executable).as_posix(),
-        "WARNINGS_AS_ERRORS": "ON" if strict else "OFF",
-    }
-    with locked(folder):
-        cmake_build("the shim", ROOT / "native", folder, options, ["_shim"])
-        install_file(folder / MODULE, PACKAGE)

@@ -19,8 +19,8 @@ PACKAGE = "llama-cpp-python"
 VERSION = "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 
-NEEDED_FOR_A_BACK_END = ("CMakeLists.txt", "LICENSE", "cmake", "ggml", "include", "licenses")
-NEEDED_FOR_A_BACK_END += ("src", "vendor")
+NEEDED_FOR_A_BACK_END = {"CMakeLists.txt", "LICENSE", "cmake", "ggml", "include", "licenses"}
+NEEDED_FOR_A_BACK_END |= {"src", "vendor"}
 
 
 def local_checkout() -> Path | None:
@@ -65,7 +65,7 @@ def patched_source() -> Path | None:
 
 def _copy_patched(stock: Path, patches: list[Path], copy: Path) -> Path:
     def unneeded(folder: str, names: list[str]) -> set[str]:
-        return set(names) - set(NEEDED_FOR_A_BACK_END) if Path(folder) == stock else set()
+        return set(names) - NEEDED_FOR_A_BACK_END if Path(folder) == stock else set()
 
     shutil.copytree(stock, copy, ignore=unneeded)
     for patch in patches:

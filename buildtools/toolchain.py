@@ -65,15 +65,6 @@ def cmake_build(
     cmake(f"Compiling {title}", "--build", build, "--parallel", str(_jobs()), "--target", *targets)
 
 
-def processor() -> str:
-    """Changes when code compiled for this machine's processor might no longer run."""
-    details = Path("/proc/cpuinfo")
-    if details.is_file():
-        features = re.search(r"^(?:flags|Features)\s*:(.*)", details.read_text(), re.MULTILINE)
-        return features[1] if features else platform.machine()
-    return os.environ.get("PROCESSOR_IDENTIFIER", platform.machine())
-
-
 def _jobs() -> int:
     if chosen := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL"):
         return int(chosen)
@@ -98,11 +89,13 @@ def _cmake_version() -> tuple[int, ...]:
 
 @functools.cache
 def _environment() -> dict[str, str]:
-    """This process's variables, with pip's programs and Visual Studio's within reach."""
+    """This process's variables, with pip's, Visual Studio's and GPU toolkits' programs in reach."""
     variables = dict(os.environ)
     if sys.platform == "win32" and not shutil.which("cl"):
         variables |= _visual_studio_variables()
     folders = [str(Path(sys.executable).parent), variables.get("PATH", os.defpath)]
+    toolkits = [variables.get("VULKAN_SDK"), variables.get("CUDA_PATH"), "/usr/local/cuda"]
+    folders += [str(Path(toolkit, "bin")) for toolkit in toolkits if toolkit]
     return variables | {"PATH": os.pathsep.join(folders)}
 
 

@@ -1,14 +1,13 @@
 # The shim, as the extension module koboldish.llama._shim. llama.cpp is built apart, in a per-user
 # cache: see docs/building.md.
 cmake_minimum_required(VERSION 3.21)
-project(koboldish_shim LANGUAGES C CXX)
-
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+project(koboldish_shim LANGUAGES CXX)
+include(project_cxx.cmake)
 
 if(SKBUILD)
     # pip starts here, not in buildtools, which has yet to provide llama.cpp.
     execute_process(
-        COMMAND "${Python_EXECUTABLE}" -m buildtools libraries "${PROJECT_BINARY_DIR}"
+        COMMAND "${Python_EXECUTABLE}" -m buildtools wheel-libraries "${PROJECT_BINARY_DIR}"
         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/.."
         COMMAND_ERROR_IS_FATAL ANY)
     include("${PROJECT_BINARY_DIR}/llama.cmake")
@@ -19,29 +18,20 @@ file(GLOB headers CONFIGURE_DEPENDS include/*.h)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 
 add_library(shim OBJECT ${sources})
-set_target_properties(shim PROPERTIES
-    CXX_STANDARD 17
-    CXX_STANDARD_REQUIRED ON
-    CXX_EXTENSIONS OFF
-    CXX_VISIBILITY_PRESET hidden
-    POSITION_INDEPENDENT_CODE ON)
+use_project_cxx(shim)
+set_target_properties(shim PROPERTIES CXX_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 target_include_directories(shim PUBLIC include PRIVATE src)
 foreach(folder include ggml/include common vendor)
     target_include_directories(shim SYSTEM PRIVATE "${LLAMA_SOURCE}/${folder}")
 endforeach()
 target_compile_definitions(shim PRIVATE GGML_SHARED LLAMA_SHARED)
 
-# Only the project's own checks ask for this: a newer compiler's warning must not stop a user.
-option(WARNINGS_AS_ERRORS "Fail on any warning in the shim" OFF)
-if(MSVC)
-    target_compile_definitions(shim PRIVATE NOMINMAX _CRT_SECURE_NO_WARNINGS)
-    # /EHsc would assume that llama.cpp's C functions cannot throw, and they do.
-    target_compile_options(shim PRIVATE /W3 /utf-8 /bigobj /EHc- $<$<BOOL:${WARNINGS_AS_ERRORS}>:/WX>)
-else()
-    target_compile_options(shim PRIVATE
-        -Wall -Wextra -Wpedantic $<$<BOOL:${WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CROSSCOMPILING AND NOT SKBUILD)
+    return() # the portability check has no Python or llama.cpp to link
 endif()
 
+enable_language(C)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 add_custom_command(
     OUTPUT _shim.c
     COMMAND Python::Interpreter "${PROJECT_SOURCE_DIR}/write_binding.py" _shim.c ${headers}

@@ -40,7 +40,11 @@ def list_files(repository: str) -> dict[str, RemoteFile]:
         entries = list(HfApi().list_repo_tree(repository, recursive=True))
     return {
         entry.path: RemoteFile(
-            repository, entry.path, entry.size, entry.blob_id, entry.lfs and entry.lfs.sha256
+            repository,
+            entry.path,
+            entry.size,
+            entry.blob_id,
+            entry.lfs.sha256 if entry.lfs else None,
         )
         for entry in entries
         if isinstance(entry, RepoFile) and _stays_inside(entry.path)
@@ -102,7 +106,7 @@ def _append_rest(file: RemoteFile, partial: Path, show: Callable[[int], None]) -
     headers = build_hf_headers() | {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
-    url = hf_hub_url(file.repository, file.name)
+    url = hf_hub_url(file.repository, file.name, endpoint=constants.ENDPOINT)
     timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
     with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
         response.raise_for_status()

@@ -12,7 +12,7 @@ from koboldish.errors import InvalidInputError
 from koboldish.models.checkpoint.config import cannot_import
 from koboldish.models.header import CUT_SHORT
 
-STORED_AS = {"F32": np.dtype("<f4"), "F16": np.dtype("<f2"), "BF16": np.dtype("<u2")}
+STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 LARGEST_HEADER = 100_000_000  # the format's own limit
 
 
@@ -25,7 +25,7 @@ class StoredTensor:
 
     @property
     def size_in_bytes(self) -> int:
-        return math.prod(self.shape) * STORED_AS[self.dtype].itemsize
+        return math.prod(self.shape) * np.dtype(STORED_AS[self.dtype]).itemsize
 
     def read(self) -> NDArray[np.float32]:
         count = math.prod(self.shape)

@@ -1,0 +1,19 @@
+"""Where the executable starts."""
+
+import os
+import sys
+from pathlib import Path
+
+from koboldish.main import main
+
+# PyInstaller points this at its own libraries. The loader has read it by now, and a browser that
+# we start must not inherit it.
+if sys.platform == "linux":
+    os.environ.pop("LD_LIBRARY_PATH", None)
+    if original := os.environ.pop("LD_LIBRARY_PATH_ORIG", None):
+        os.environ["LD_LIBRARY_PATH"] = original
+
+if sys.argv[1:] == ["--licenses"]:
+    sys.stdout.buffer.write(Path(__file__).with_name("LICENSES.txt").read_bytes())
+else:
+    sys.exit(main())

@@ -1,0 +1,48 @@
+# PyInstaller's recipe. buildtools/executable.py runs it, and stages the package first.
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(SPECPATH).parent))
+from buildtools.executable import STAGE, WORK
+from buildtools.licenses import collect_licenses
+
+sys.path[0] = str(STAGE)  # from here on, `koboldish` is the staged one
+
+# Optional imports of our dependencies, which a developer's environment may happen to satisfy.
+UNUSED = """
+    IPython PIL _pytest hf_xet hypothesis mypy pydantic pytest readline sentencepiece setuptools
+    tkinter torch transformers
+""".split()
+# A GPU's driver needs the machine's own copies of these, which may be newer than the builder's.
+FROM_THE_MACHINE = ("libstdc++", "libgcc_s", "libvulkan", "vulkan-1", "libcuda.", "nvcuda")
+
+package = STAGE / "koboldish"
+libraries = list((package / "llama" / "lib").iterdir())
+files = [file for file in package.rglob("*") if file.is_file() and file not in libraries]
+data = [file for file in files if file.suffix not in (".py", ".pyc", ".so", ".pyd")]
+
+
+def in_place(files):
+    return [(str(file), str(file.parent.relative_to(STAGE))) for file in files]
+
+
+analysis = Analysis(
+    ["entry.py"],
+    pathex=[str(STAGE)],
+    binaries=in_place(libraries),
+    datas=in_place(data),
+    hiddenimports=["koboldish.llama._shim", "_cffi_backend"],
+    excludes=UNUSED,
+)
+binaries = [entry for entry in analysis.binaries if not entry[0].startswith(FROM_THE_MACHINE)]
+
+licenses = WORK / "LICENSES.txt"
+bundled = [Path(source) for _, source, _ in analysis.pure + binaries if source]
+licenses.write_text(collect_licenses(bundled), encoding="utf-8")
+
+# UTF-8 mode, because a path must mean the same with or without a locale.
+options = [("X utf8", None, "OPTION")]
+program = EXE(PYZ(analysis.pure), analysis.scripts, options, exclude_binaries=True, name="koboldish")
+COLLECT(
+    program, binaries, analysis.datas, [(licenses.name, str(licenses), "DATA")], name="koboldish"
+)

@@ -1,0 +1,159 @@
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from huggingface_hub import constants
+
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.models.header import read_header
+from koboldish.models.progress import FetchCancelledError
+from koboldish.models.resolve import resolve_model
+from tests.support.checkpoints import write_checkpoint, write_gguf
+from tests.support.hub import serve_hub
+
+FILE = "m-Q4_K_M.gguf"
+
+
+@pytest.fixture
+def content(tmp_path):
+    return write_gguf(tmp_path / "source.gguf", weights=200_000).read_bytes()
+
+
+@pytest.fixture
+def hub(monkeypatch, content):
+    with serve_hub() as hub:
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr("koboldish.models.hub.SECONDS_BETWEEN_ATTEMPTS", 0)
+        monkeypatch.setenv("HF_TOKEN", "not-a-real-token")
+        hub.repositories["a/b"] = {FILE: content, "m-Q8_0.gguf": content}
+        yield hub
+
+
+@pytest.fixture
+def fetch(tmp_path):
+    return lambda name="a/b", show=lambda _: True: resolve_model(name, tmp_path / "模型 ü", show)
+
+
+def cancel_midway(fetch):
+    with pytest.raises(FetchCancelledError):
+        fetch(show=lambda progress: progress.done_bytes == 0)
+
+
+def test_a_download_shows_progress_and_happens_once(hub, fetch, content):
+    seen = []
+    path = fetch(show=lambda progress: seen.append(progress.done_bytes) is None)
+    assert (path.name, path.read_bytes()) == (FILE, content)
+    assert seen == sorted(seen) and seen[0] == 0 and seen[-1] == len(content) and len(seen) > 2
+    hub.repositories.clear()
+    assert fetch() == path
+
+
+def test_the_console_shows_progress(hub, fetch, capsys):
+    fetch(show=None)
+    assert f"Downloading {FILE}: 100%" in capsys.readouterr().err
+
+
+def test_a_broken_connection_resumes(hub, fetch, content):
+    hub.cut_after = [1000] * 4
+    assert fetch().read_bytes() == content
+    assert [start for _, start in hub.downloads] == [0, 1000, 2000, 3000, 4000]
+
+
+def test_a_dead_connection_is_explained_and_resumed_later(hub, fetch, content):
+    hub.cut_after = [1000, 0, 0, 0]
+    with pytest.raises(KoboldishError, match="will resume"):
+        fetch()
+    assert fetch().read_bytes() == content
+    assert hub.downloads[-1] == (FILE, 1000)
+
+
+@pytest.mark.parametrize("honours_ranges", [True, False])
+def test_a_cancelled_download_resumes(hub, fetch, content, honours_ranges):
+    hub.honours_ranges = honours_ranges
+    cancel_midway(fetch)
+    assert fetch().read_bytes() == content
+    assert hub.downloads[-1][1] > 0
+
+
+def test_a_replaced_file_is_not_joined_to_the_old_one(hub, fetch, tmp_path):
+    cancel_midway(fetch)
+    newer = write_gguf(tmp_path / "newer.gguf", weights=200_000, name="newer").read_bytes()
+    hub.repositories["a/b"][FILE] = newer
+    assert fetch().read_bytes() == newer
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_damaged_download_is_not_kept(hub, fetch, content):
+    hub.corrupts = True
+    with pytest.raises(KoboldishError, match="damaged"):
+        fetch()
+    hub.corrupts = False
+    assert fetch().read_bytes() == content
+
+
+def test_two_at_once_download_once(hub, fetch, content):
+    with ThreadPoolExecutor() as pool:
+        assert [path.read_bytes() for path in pool.map(fetch, ["a/b"] * 2)] == [content] * 2
+    assert hub.downloads == [(FILE, 0)]
+
+
+def test_every_part_of_a_split_model_is_fetched(hub, fetch, content):
+    parts = [f"Q6_K/m-Q6_K-0000{n}-of-00002.gguf" for n in (1, 2)]
+    hub.repositories["a/b"] |= dict.fromkeys(parts, content)
+    first = fetch("a/b:q6_k")
+    assert first.as_posix().endswith(parts[0])
+    first.with_name("m-Q6_K-00002-of-00002.gguf").unlink()
+    fetch("a/b:q6_k")
+    assert [name for name, _ in hub.downloads] == [*parts, parts[1]]
+
+
+def test_a_gated_model_needs_its_token(hub, fetch, content, monkeypatch):
+    hub.token = "right"
+    with pytest.raises(InvalidInputError, match="HF_TOKEN"):
+        fetch()
+    monkeypatch.setenv("HF_TOKEN", "right")
+    assert fetch().read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a/b:Q2_K", "Choose one of: Q4_K_M, Q8_0"),
+        ("a/unknown", "Check the name"),
+        ("a/empty", "holds no GGUF"),
+        ("a/escapes", "holds no GGUF"),
+        ("a/b--c", "neither a file nor a repository"),
+    ],
+)
+def test_what_the_hub_does_not_have(hub, fetch, content, name, message):
+    hub.repositories |= {"a/empty": {"README.md": b"hi"}, "a/escapes": {"../m.gguf": content}}
+    with pytest.raises(InvalidInputError, match=message):
+        fetch(name)
+
+
+def test_a_full_disk_is_found_before_downloading(hub, fetch, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: namedtuple("Usage", "free")(10))
+    with pytest.raises(KoboldishError, match="free space"):
+        fetch()
+    assert not hub.downloads
+
+
+def offer_checkpoint(hub, folder, **config):
+    files = write_checkpoint(folder, **config).iterdir()
+    hub.repositories["a/tiny"] = {file.name: file.read_bytes() for file in files}
+
+
+def test_a_checkpoint_is_imported_once_and_its_download_removed(hub, fetch, tmp_path):
+    offer_checkpoint(hub, tmp_path / "checkpoint")
+    path = fetch("a/tiny")
+    assert read_header(path).metadata["general.name"] == "tiny"
+    assert {file.name for file in path.parent.iterdir()} - {".lock"} == {"tiny-Q8_0.gguf"}
+    hub.repositories.clear()
+    assert fetch("a/tiny") == path
+
+
+def test_another_architecture_is_refused_before_its_weights(hub, fetch, tmp_path):
+    offer_checkpoint(hub, tmp_path / "checkpoint", architectures=["GPT2LMHeadModel"])
+    with pytest.raises(InvalidInputError, match="a/tiny: its architecture is GPT2LMHeadModel"):
+        fetch("a/tiny")
+    assert hub.downloads == [("config.json", 0)]
