@@ -106,7 +106,7 @@ def _append_rest(file: RemoteFile, partial: Path, show: Callable[[int], None]) -
     headers = build_hf_headers() | {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
-    url = hf_hub_url(file.repository, file.name, endpoint=constants.ENDPOINT)
+    url = hf_hub_url(file.repository, file.name)
     timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
     with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
         response.raise_for_status()

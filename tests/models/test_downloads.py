@@ -2,7 +2,7 @@ from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import HfApi, constants, hf_hub_url
 
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.models.header import read_header
@@ -22,7 +22,11 @@ def content(tmp_path):
 @pytest.fixture
 def hub(monkeypatch, content):
     with serve_hub() as hub:
+        # HF_ENDPOINT is read at import, into both of these.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        assert HfApi().endpoint == hub.url and hf_hub_url("a/b", FILE).startswith(hub.url)
         monkeypatch.setattr("koboldish.models.hub.SECONDS_BETWEEN_ATTEMPTS", 0)
         monkeypatch.setenv("HF_TOKEN", "not-a-real-token")
         hub.repositories["a/b"] = {FILE: content, "m-Q8_0.gguf": content}
