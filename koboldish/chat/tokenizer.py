@@ -38,7 +38,7 @@ class ChatTokenizer:
         return tokens + self._model.tokenize(text[start:], parse_special=False)
 
     def spell(self, text: str) -> tuple[int, ...]:
-        """Tokens for exactly these bytes. A grammar chokes on the spaces that SentencePiece adds."""
+        """Tokens for exactly these bytes: a grammar chokes on the spaces SentencePiece adds."""
         tokens = self._model.tokenize(text)
         if self._model.detokenize(tokens, special=True) == text:
             return tuple(tokens)

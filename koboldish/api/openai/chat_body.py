@@ -124,6 +124,7 @@ def to_conversation(body: ChatBody, reply_tokens: int) -> Conversation:
 
 def _tool_choice(body: ChatBody) -> tuple[ToolChoice, frozenset[str] | None]:
     choice: ToolChoice
+    allowed: frozenset[str] | None
     match body.tool_choice:
         case NamedChoice(function):
             choice, allowed = "required", frozenset({function.name})
