@@ -41,6 +41,7 @@ class Conversation:
     allowed_tools: frozenset[str] | None = None  # the model sees all, and may call these
     parallel_calls: bool | None = None  # None: if the template has a way to write several
     json_schema: Mapping[str, Any] | None = None  # for the reply's content
+    unparsed: bool = False  # the whole reply is content, as when the client has its own grammar
 
     thinking: bool | None = None  # None: as the variables say, or else on
     effort: str = ""  # for templates that have levels of reasoning

@@ -17,7 +17,7 @@ class Prompt:
     rendered_tokens: frozenset[int]
     grammar: Grammar | None
     thinking_budget: ThinkingBudget | None
-    parser: ReplyParser
+    parser: ReplyParser | None
 
     def constrain(self, request: Request) -> Request:
         """`request`, for this prompt and for a reply that `reader` can parse."""

@@ -31,7 +31,7 @@ class Delta:
 class ReplyReader:
     """The deltas add up to `message`, which leaves out the start of a continued message."""
 
-    def __init__(self, parser: ReplyParser) -> None:
+    def __init__(self, parser: ReplyParser | None) -> None:
         self._parser = parser
         self._text = ""
         self._tokens: list[int] = []
@@ -60,6 +60,8 @@ class ReplyReader:
         return self._advance(self._parse(finished=True) or self._salvage(), finished=True)
 
     def _parse(self, *, finished: bool) -> ParsedReply | None:
+        if self._parser is None:
+            return ParsedReply(self._text)
         try:
             return self._parser.parse(self._text, self._tokens, finished=finished)
         except InvalidInputError:

@@ -47,14 +47,20 @@ class ChatTemplate:
             tools = tuple(tool for tool in conversation.tools if tool.name in allowed)
             rules, parser = self._render(replace(conversation, tools=tools))
         grammar = self._grammar(rules, conversation)
+        unparsed = conversation.unparsed
+        if conversation.json_schema is not None and (not grammar or grammar.trigger_patterns):
+            # This format has no place for a schema, so the reply is the JSON and nothing else.
+            grammar = Grammar(gbnf=schema_to_grammar(json.dumps(conversation.json_schema)))
+            unparsed = True
+        budget = None if unparsed else self._thinking_budget(rules, conversation, grammar)
         return Prompt(
             text=shown.text,
             tokens=self._tokenizer.tokenize(shown.parts),
             stop=self._stops(rules),
             rendered_tokens=frozenset(self._tokenizer.single_tokens(rules.preserved_tokens)),
             grammar=grammar,
-            thinking_budget=self._thinking_budget(rules, conversation, grammar),
-            parser=parser,
+            thinking_budget=budget,
+            parser=None if unparsed else parser,
         )
 
     def _settle(self, conversation: Conversation) -> Conversation:
@@ -109,8 +115,6 @@ class ChatTemplate:
     def _grammar(self, rules: Rendering, conversation: Conversation) -> Grammar | None:
         if rules.grammar and not rules.trigger_patterns:
             return Grammar(gbnf=rules.grammar, prefill=self._tokenizer.spell(rules.reply_opening))
-        if conversation.json_schema is not None:  # this format's parser knows no schemas
-            return Grammar(gbnf=schema_to_grammar(json.dumps(conversation.json_schema)))
         if rules.grammar:
             return Grammar(
                 gbnf=rules.grammar,

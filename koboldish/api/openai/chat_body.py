@@ -95,6 +95,7 @@ class ChatBody(OpenAiFields, kw_only=True):
 
 
 def to_conversation(body: ChatBody, reply_tokens: int) -> Conversation:
+    """`reply_tokens` is what `reasoning_effort` takes its share of."""
     if body.functions:
         raise InvalidInputError("`functions` is OpenAI's retired form. Send them as `tools`.")
     tool_choice, allowed = _tool_choice(body)
@@ -116,6 +117,7 @@ def to_conversation(body: ChatBody, reply_tokens: int) -> Conversation:
         allowed_tools=allowed,
         parallel_calls=not isinstance(body.tool_choice, NamedChoice) and body.parallel_tool_calls,
         json_schema=body.reply_schema(),
+        unparsed=bool(body.grammar),
         thinking=thinking,
         effort=effort,
         thinking_tokens=body.thinking_budget_tokens if body.thinking_budget_tokens >= 0 else budget,
