@@ -37,7 +37,7 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Scan:
-    messages: Sequence[str]  # oldest first
+    messages: Sequence[str]  # oldest first; joined, they are the text
     turn: int  # the length of the whole story, in messages
     timers: Mapping[str, int]  # the turn at which each timed entry last fired
     settings: Settings
@@ -181,7 +181,7 @@ class _Activation:
         depth = settings.lore_scan_depth if entry.scan_depth is None else entry.scan_depth
         if depth not in self._texts:
             recent = self._scan.messages[-depth:] if depth else []
-            self._texts[depth] = "\n".join(recent) + self._recursed
+            self._texts[depth] = "".join(recent) + self._recursed
         case, whole = entry.case_sensitive, entry.whole_words
         return self._matcher.found(
             self._scan.macros(key),

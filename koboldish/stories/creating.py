@@ -1,0 +1,101 @@
+"""New documents: blank ones, and stories from the scenarios that come with koboldish."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+from msgspec import Struct
+
+from koboldish.stories.documents import (
+    FIELDS,
+    SETTINGS_ID,
+    Character,
+    Entry,
+    Id,
+    Json,
+    Kind,
+    Lorebook,
+    Mode,
+    NotFoundError,
+    Persona,
+    Settings,
+    Story,
+    checked,
+    new_id,
+)
+from koboldish.stories.macros import Macros
+from koboldish.stories.prompt.pieces import speaker_macros
+from koboldish.stories.record import Record
+from koboldish.stories.storage.store import Document, Store
+from koboldish.stories.tree import ROOT, Node
+
+
+class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
+    blurb: str
+    story: Json
+    opening: str = ""
+    characters: list[Character] = []
+    lore: list[Entry] = []
+
+
+@cache
+def scenarios() -> dict[str, Scenario]:
+    source = (files(__package__) / "scenarios.toml").read_text(encoding="utf-8")
+    return checked(tomllib.loads(source), dict[str, Scenario])
+
+
+def create(store: Store, kind: Kind, id: str, fields: Json, opening: str = "") -> Document:
+    """Does nothing if it exists, so that the request can be repeated."""
+    if not store.exists(kind, checked(id, Id)):
+        if kind is Kind.STORY:
+            store.insert(_new_story(store, id, fields, opening))
+        else:
+            store.insert(Record(checked(fields, FIELDS[kind]), id=id))
+    return store.document(kind, id)
+
+
+def _new_story(store: Store, id: str, fields: Json, opening: str) -> Record[Story]:
+    settings = store.fields(Settings, SETTINGS_ID)
+    story = checked({"persona": settings.persona, "sampling": settings.sampling} | fields, Story)
+    record, slot = Record(story, id=id), ROOT
+    if opening:
+        slot = record.add_turn([Node(id=new_id(), role="assistant", text=opening)])
+    if story.mode is not Mode.CHAT:
+        return record
+    persona = store.linked(Persona, story.persona).get(story.persona or "", Persona())
+    for speaker, character in store.linked(Character, *story.characters).items():
+        # {{user}} stays a macro, so that a persona chosen later still fits the greeting.
+        macros = speaker_macros(Macros(story_seed=id, turn_seed=id), character, persona)
+        macros = macros.with_values({"user": "{{user}}"})
+        greetings = [
+            Node(
+                id=new_id(),
+                role="assistant",
+                speaker=speaker,
+                name=character.spoken_name,
+                text=macros(greeting).strip(),
+            )
+            for greeting in character.greetings
+            if greeting.strip()
+        ]
+        slot = record.add_turn(greetings, slot) if greetings else slot
+    return record
+
+
+def create_from_scenario(store: Store, name: str, id: str) -> Document:
+    """Its characters and lore are made once, and shared by every story that starts from it."""
+    if not (scenario := scenarios().get(name)):
+        raise NotFoundError(f"There is no scenario {name!r}. Use one of {', '.join(scenarios())}.")
+    characters = [
+        Record(character, id=f"scenario-{name}-{number}")
+        for number, character in enumerate(scenario.characters, 1)
+    ]
+    book = Record(Lorebook(scenario.story["name"], scenario.lore), id=f"scenario-{name}")
+    books = [book] if scenario.lore else []
+    for record in (*characters, *books):
+        if not store.exists(record.kind, record.id):
+            store.insert(record)
+        elif store.summary(record.kind, record.id).trashed:
+            store.set_trashed(record.kind, record.id, False)
+    links = {"characters": [r.id for r in characters], "lorebooks": [r.id for r in books]}
+    return create(store, Kind.STORY, id, scenario.story | links, scenario.opening)

@@ -1,0 +1,59 @@
+"""One reply while it is written: from the engine's events to a node."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from koboldish.engine.events import Text
+from koboldish.llama.token import SampledToken
+from koboldish.stories import probabilities
+from koboldish.stories.probabilities import Token
+from koboldish.stories.prompt.layout import Rendered
+from koboldish.stories.tree import Node
+
+
+class Reply:
+    def __init__(self, node: Node, opening: Sequence[Token], prompt: Rendered, *, tidy: bool) -> None:
+        """`tidy` is for a message, which unlike a Story's passage has no spaces at its ends."""
+        self.node = node
+        self.saved_text = node.text
+        self._opening = opening
+        self._tidy = tidy
+        self._owes_space = prompt.owes_space
+        self._splitter = prompt.templated.reader() if prompt.templated else None
+        self._raw = ""
+        self._sampled: list[SampledToken] = []
+
+    def feed(self, event: Text) -> tuple[str, str]:
+        """The text and the reasoning that are new."""
+        self._raw += event.text
+        self._sampled += event.tokens
+        if not self._splitter:
+            return self._append(event.text, "")
+        delta = self._splitter.feed(event)
+        return self._append(delta.content, delta.reasoning)
+
+    def _append(self, text: str, reasoning: str) -> tuple[str, str]:
+        if text and self._owes_space:
+            text, self._owes_space = text.removeprefix(" "), False
+        if self._tidy and not self.node.text:
+            text = text.lstrip()
+        node = self.node
+        self.node = replace(node, text=node.text + text, reasoning=node.reasoning + reasoning)
+        return text, reasoning
+
+    def finish(self, piece: Callable[[int], bytes]) -> list[Token]:
+        """Settles the node, and returns the tokens of its text."""
+        if self._splitter:
+            delta = self._splitter.finish()
+            self._append(delta.content, delta.reasoning)
+        node = self.node
+        written = node.text[sum(len(token.text) for token in self._opening) :]
+        if (at := self._raw.rfind(written)) >= 0:
+            spelled = probabilities.spell(self._raw, self._sampled, piece)
+            new = probabilities.cut(spelled, at, at + len(written))
+        else:
+            new = [Token(written)]
+        text = node.text.rstrip() if self._tidy else node.text
+        self.node = replace(node, text=text, removed=not (text or node.reasoning))
+        return probabilities.cut([*self._opening, *new], 0, len(text))

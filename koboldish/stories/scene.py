@@ -1,0 +1,117 @@
+"""All that a prompt is made from, read from the library in one go."""
+
+import re
+from dataclasses import dataclass, replace
+
+from koboldish.errors import InvalidInputError
+from koboldish.stories.documents import (
+    SETTINGS_ID,
+    Character,
+    Lorebook,
+    Mode,
+    Persona,
+    Settings,
+    Story,
+)
+from koboldish.stories.storage.store import Store
+from koboldish.stories.tree import Node
+
+# Prose has about four characters to a token, so this much always fills a context.
+_CHARACTERS_PER_TOKEN = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    id: str
+    story: Story
+    settings: Settings
+    characters: dict[str, Character]
+    persona: Persona
+    lorebooks: dict[str, Lorebook]
+    parent: str  # the slot that the reply will hang from
+    history: list[Node]  # the end of it, without what is hidden
+    complete: bool  # whether that is all of it
+    turn: int
+    timers: dict[str, int]
+
+    def with_draft(self, text: str) -> "Scene":
+        """As it will be once the text has been sent."""
+        if not (text if self.story.mode is Mode.STORY else text.strip()):
+            return self
+        draft = Node(id="draft", parent=self.parent, text=text)
+        return replace(self, history=[*self.history, draft], turn=self.turn + 1)
+
+    @property
+    def last_reply(self) -> Node | None:
+        return next((node for node in reversed(self.history) if node.role == "assistant"), None)
+
+    def name_of(self, node: Node) -> str:
+        if node.role == "user":
+            own = not node.name or (node.speaker and node.speaker == self.story.persona)
+            return self.persona.spoken_name if own else node.name
+        if character := self.characters.get(node.speaker or ""):
+            return character.spoken_name
+        return node.name or next(iter(self.characters.values()), Character()).spoken_name
+
+    def next_speaker(self, chosen: str | None) -> str | None:
+        """One whom the last message names, or else the next in turn."""
+        if chosen and chosen not in self.characters:
+            raise InvalidInputError("That character is not in this story. Add them to it first.")
+        if chosen or len(self.characters) < 2:
+            return chosen or next(iter(self.characters), None)
+        last = self.history[-1] if self.history else Node(id="none")
+        mentions = {
+            id: at
+            for id, character in self.characters.items()
+            if id != last.speaker and (at := _mention(character, last.text)) is not None
+        }
+        if mentions:
+            return min(mentions, key=mentions.__getitem__)
+        ids, previous = list(self.characters), self.last_reply
+        if previous and previous.speaker in ids:
+            return ids[(ids.index(previous.speaker) + 1) % len(ids)]
+        return ids[0]
+
+
+def _mention(character: Character, text: str) -> int | None:
+    """Where the text first has the name, or a capitalised part of it."""
+    name = character.spoken_name
+    parts = [part for part in name.split() if len(part) > 3 and part[0].isupper()]
+    pattern = "|".join(map(re.escape, [name, *parts]))
+    found = re.search(rf"(?<![a-z])(?:{pattern})(?![a-z])", text, re.IGNORECASE)
+    return found.start() if found else None
+
+
+def load_scene(store: Store, id: str, parent: str | None, context_size: int) -> Scene:
+    """Reads only as much history as could be in view. `parent` None is the story's end."""
+    story, settings = store.fields(Story, id), store.fields(Settings, SETTINGS_ID)
+    characters = store.linked(Character, *story.characters)
+    books = (*story.lorebooks, *(c.lorebook for c in characters.values()), *settings.lorebooks)
+    tree = store.tree(id)
+    parent = tree.end() if parent is None else parent
+    turn = tree.depth(parent)
+
+    history: list[Node] = []
+    timers, room, complete = None, context_size * _CHARACTERS_PER_TOKEN, True
+    for node in tree.backwards(parent):
+        if room <= 0:
+            complete = False
+            break
+        if not (node.hidden or node.removed):
+            history.append(node)
+            room -= len(node.text)
+        if timers is None and node.role == "assistant":
+            timers = tree.details(node.slot).lore or {}
+    return Scene(
+        id=id,
+        story=story,
+        settings=settings,
+        characters=characters,
+        persona=store.linked(Persona, story.persona).get(story.persona or "", Persona()),
+        lorebooks=store.linked(Lorebook, *books),
+        parent=parent,
+        history=history[::-1],
+        complete=complete,
+        turn=turn,
+        timers=timers or {},
+    )
