@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from koboldish.api import openai, pages, reference
+from koboldish.api import library, openai, pages, reference
 from koboldish.api.access import Gate
 from koboldish.api.bodies import convert, parse_json
 from koboldish.api.fields import GenerationFields, read_fields
@@ -23,6 +23,7 @@ ROUTE_TABLE: list[Route] = [
     *tokens.routes,
     *info.routes,
     *cache.routes,
+    *library.routes,
     *pages.routes,
     *noscript.routes,
     *reference.routes,
@@ -45,6 +46,7 @@ def create_app(runtime: Runtime, routes: Iterable[Route] = ROUTE_TABLE) -> web.A
                 app[_ACCESS][app.router.add_route(method, path, _bind(route))] = route.access
     app.on_response_prepare.append(_add_headers)
     app.on_shutdown.append(_abort_jobs)
+    library.install(app)
     return app
 
 

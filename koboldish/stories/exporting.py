@@ -39,7 +39,9 @@ _WRITERS: dict[Kind, dict[str, tuple[str, Callable[..., bytes]]]] = {
         "sillytavern": ("json", lambda book: dump_json(lorebooks.write_sillytavern_book(book))),
         "card": (
             "json",
-            lambda book: dump_json({"spec": "lorebook_v3", "data": lorebooks.write_card_book(book)}),
+            lambda book: dump_json(
+                {"spec": "lorebook_v3", "data": lorebooks.write_card_book(book)}
+            ),
         ),
     },
 }

@@ -94,7 +94,9 @@ def _token(text: str, sampled: SampledToken | None, piece: Callable[[int], bytes
     if sampled is None or sampled.logprob is None:
         return Token(text)
     spelled = ((piece(rival.id).decode(errors="replace"), rival.logprob) for rival in sampled.top)
-    top = [Rival(text, _chance(logprob)) for text, logprob in spelled if text and "\ufffd" not in text]
+    top = [
+        Rival(text, _chance(logprob)) for text, logprob in spelled if text and "\ufffd" not in text
+    ]
     return Token(text, _chance(sampled.logprob), top)
 
 

@@ -13,7 +13,9 @@ from koboldish.stories.tree import Node
 
 
 class Reply:
-    def __init__(self, node: Node, opening: Sequence[Token], prompt: Rendered, *, tidy: bool) -> None:
+    def __init__(
+        self, node: Node, opening: Sequence[Token], prompt: Rendered, *, tidy: bool
+    ) -> None:
         """`tidy` is for a message, which unlike a Story's passage has no spaces at its ends."""
         self.node = node
         self.saved_text = node.text

@@ -89,7 +89,9 @@ class Studio:
         if order.read_ahead and number == self._orders[story]:
             self._read_ahead(story, replace(request, max_tokens=0, read_ahead=True), stage)
         sizes = {"size": stage.context_size, "reply_tokens": stage.reply_tokens}
-        return sizes | await asyncio.to_thread(prompt.account) | {"last": self._last_usage.get(story)}
+        return (
+            sizes | await asyncio.to_thread(prompt.account) | {"last": self._last_usage.get(story)}
+        )
 
     async def _prepare(self, scene: Scene, cue: Cue, stage: Stage) -> tuple[StoryPrompt, Request]:
         """`{{time}}` stands still during a turn, or the minute could change a finished draft."""

@@ -32,7 +32,13 @@ _SAVE_SECONDS = 1
 def progress_event(progress: Progress, *, ahead: bool) -> Json:
     read, total = progress.read, progress.to_read
     left = progress.seconds * (total - read) / read if read else None
-    return {"type": "progress", "read": read, "to_read": total, "seconds_left": left, "ahead": ahead}
+    return {
+        "type": "progress",
+        "read": read,
+        "to_read": total,
+        "seconds_left": left,
+        "ahead": ahead,
+    }
 
 
 def writing_event(node: Node) -> Json:

@@ -68,7 +68,9 @@ def write_backup(records: Iterable[Record[Any]]) -> bytes:
 def read_backup(files: Mapping[str, bytes]) -> Contents:
     try:
         if msgspec.json.decode(files[INDEX], type=_Header).version > _VERSION:
-            raise InvalidInputError("This backup is from a newer koboldish. Update, then import it.")
+            raise InvalidInputError(
+                "This backup is from a newer koboldish. Update, then import it."
+            )
         records = [
             Record(
                 msgspec.convert(document.fields, FIELDS[document.kind]),

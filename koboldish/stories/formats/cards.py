@@ -143,7 +143,9 @@ def write_card(record: Record[Character], book: Record[Lorebook] | None) -> Json
     data = {"character_version": "", **now, **loose.mapping(card.get("data")), **changed}
     data["extensions"] = extensions = dict(loose.mapping(flat.get("extensions")))
     if _note(character) != _note(imported):
-        extensions["depth_prompt"] = loose.mapping(extensions.get("depth_prompt")) | _note(character)
+        extensions["depth_prompt"] = loose.mapping(extensions.get("depth_prompt")) | _note(
+            character
+        )
     if book:
         data["character_book"] = write_card_book(book)
     elif loose.objects(loose.mapping(data.get("character_book")).get("entries")):
@@ -184,6 +186,8 @@ def write_charx(record: Record[Character], book: Record[Lorebook] | None) -> byt
         path = f"assets/icon/images/main.{extension}"
         files[path] = record.avatar
         icon = {"type": "icon", "uri": f"embeded://{path}", "name": "main", "ext": extension}
-        others = [asset for asset in loose.objects(card["data"].get("assets")) if asset != _icon(card)]
+        others = [
+            asset for asset in loose.objects(card["data"].get("assets")) if asset != _icon(card)
+        ]
         card["data"]["assets"] = [icon, *others]
     return write_zip({CHARX_CARD: dump_json(card), **files})

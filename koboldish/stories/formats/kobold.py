@@ -38,7 +38,9 @@ def from_united(save: Json) -> Json:
     rest = dict(save)
     del rest["file_version"]
     actions = loose.mapping(loose.mapping(rest.pop("actions", None)).get("actions"))
-    ordered = [loose.mapping(actions[key]) for key in sorted(actions, key=lambda k: loose.count(k, 0))]
+    ordered = [
+        loose.mapping(actions[key]) for key in sorted(actions, key=lambda k: loose.count(k, 0))
+    ]
     return rest | {
         "actions": [loose.text(action.get("Selected Text")) for action in ordered],
         "actions_metadata": {str(index): action for index, action in enumerate(ordered)},
@@ -116,12 +118,16 @@ def _read_tree(save: Json, record: Record[Story], cast: Cast) -> None:
         for index, chunk in enumerate(chunks):
             action = loose.mapping(metadata.get(str(index - 1)))
             for other in loose.objects(loose.first(action, "Alternative Text", "Options")):
-                branches.add(_turns(save, [loose.text(loose.first(other, "Text", "text"))], mode), slot)
+                branches.add(
+                    _turns(save, [loose.text(loose.first(other, "Text", "text"))], mode), slot
+                )
             slot = branches.add(_turns(save, [chunk], mode), slot)
 
 
 def _read_world_info(save: Json, name: str) -> Record[Lorebook] | None:
-    raws = [raw for raw in loose.objects(save.get("worldinfo")) if raw.get("key") or raw.get("content")]
+    raws = [
+        raw for raw in loose.objects(save.get("worldinfo")) if raw.get("key") or raw.get("content")
+    ]
     if not raws:
         return None
     book = read_book({"entries": raws}, KOBOLD, f"{name}: world info")

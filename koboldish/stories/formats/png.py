@@ -65,7 +65,9 @@ def _text(name: bytes, rest: bytes) -> bytes:
 
 def with_payloads(png: bytes, payloads: Mapping[str, bytes | None]) -> bytes:
     """The picture with those texts replaced, or for None removed."""
-    kept = [_chunk(name, body) for name, body in _chunks(png) if _keyword(name, body) not in payloads]
+    kept = [
+        _chunk(name, body) for name, body in _chunks(png) if _keyword(name, body) not in payloads
+    ]
     added = [
         _chunk(b"tEXt", keyword.encode() + b"\0" + base64.b64encode(payload))
         for keyword, payload in payloads.items()

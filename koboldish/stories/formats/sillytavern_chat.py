@@ -115,7 +115,9 @@ def read_chat(text: str, name: str) -> Contents:
         record.details[nodes[0].id] = Details(source=message)
     extras = [loose.mapping(message.get("extra")) for message in lines]
     record.unused = [
-        *loose.unused("Chat settings", [loose.mapping(header.get("chat_metadata"))], _KNOWN_METADATA),
+        *loose.unused(
+            "Chat settings", [loose.mapping(header.get("chat_metadata"))], _KNOWN_METADATA
+        ),
         *loose.unused("Message fields", lines, {*_KNOWN_MESSAGE, "swipe_info"}),
         *loose.unused("Message extras", extras, {"reasoning", "type"}),
     ]
@@ -130,7 +132,12 @@ def _write_header(story: Story, imported: Json) -> Json:
             metadata[theirs] = getattr(story, ours)
     if story.note and story.note_depth != before.note_depth:
         metadata["note_depth"] = story.note_depth
-    return {"user_name": "unused", "character_name": "unused", **imported, "chat_metadata": metadata}
+    return {
+        "user_name": "unused",
+        "character_name": "unused",
+        **imported,
+        "chat_metadata": metadata,
+    }
 
 
 def _write_info(node: Node, imported: Json) -> Json:

@@ -76,7 +76,9 @@ def frame(scene: Scene, speaker: Character, verdicts: Sequence[Verdict], macros:
         *lore(Position.AFTER_NOTE, story.note_depth),
         block("system", _with_original(speaker.post_history, "")),
     ]
-    return Framing(_filled(head), examples, _filled(lore(Position.AFTER_EXAMPLES)), _filled(inserts))
+    return Framing(
+        _filled(head), examples, _filled(lore(Position.AFTER_EXAMPLES)), _filled(inserts)
+    )
 
 
 def _filled(blocks: Iterable[Block]) -> list[Block]:

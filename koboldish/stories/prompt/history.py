@@ -59,5 +59,7 @@ def _story_blocks(nodes: Sequence[Node], macros: Macros) -> Iterator[Block]:
             if counted <= start:
                 counted, offset = start, 0
             offset += utf16_length(node.text[counted - start : at - start])
-            yield Block("history", macros(piece), node=node.id, offset=offset, opens_line=not number)
+            yield Block(
+                "history", macros(piece), node=node.id, offset=offset, opens_line=not number
+            )
             counted, at = at, at + len(piece)

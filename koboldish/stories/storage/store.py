@@ -174,11 +174,13 @@ class Store:
     def empty_trash(self) -> int:
         return self.db.execute("DELETE FROM documents WHERE trashed").rowcount
 
-    def set_avatar(self, kind: Kind, id: str, image: bytes) -> Summary:
-        if image and not image_type(image):
-            raise InvalidInputError("That is not a picture we can show. Use PNG, JPEG, WebP or GIF.")
+    def set_avatar(self, kind: Kind, id: str, image: bytes | None) -> Summary:
+        if image is not None and not image_type(image):
+            raise InvalidInputError(
+                "That is not a picture we can show. Use PNG, JPEG, WebP or GIF."
+            )
         self.touch(kind, id)
-        self._write_avatar(kind, id, image)
+        self._write_avatar(kind, id, image or b"")
         return self.summary(kind, id)
 
     def _write_avatar(self, kind: Kind, id: str, image: bytes) -> None:
@@ -189,7 +191,9 @@ class Store:
         self.db.execute("REPLACE INTO files VALUES (?, ?, ?)", (key, path, data))
 
     def avatar(self, name: str) -> bytes:
-        sql = "SELECT data FROM documents JOIN files ON document = key WHERE avatar = ? AND path = ?"
+        sql = (
+            "SELECT data FROM documents JOIN files ON document = key WHERE avatar = ? AND path = ?"
+        )
         if row := self.db.execute(sql, (name, _AVATAR)).fetchone():
             return bytes(row[0])
         raise NotFoundError("The library has no such picture. Reload the page.")

@@ -1,0 +1,129 @@
+"""The samplers that a story can set: the API's own fields, with what a page needs to draw them."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from koboldish.api.fields import GenerationFields, read_fields
+from koboldish.api.library.state import LibraryRoutes
+from koboldish.stories.documents import Json, Story
+from koboldish.stories.presets import DEFAULT_SAMPLING, PRESETS, REPLY_TOKENS
+
+routes = LibraryRoutes()
+
+
+class Control(NamedTuple):
+    """The limits are those of a useful slider. `help` is only for where the API's would mislead."""
+
+    label: str
+    type: str
+    min: float | None = None
+    max: float | None = None
+    step: float | None = None
+    help: str = ""
+
+
+def _number(label: str, low: float = 0, high: float = 1, step: float = 0.01) -> Control:
+    return Control(label, "number", low, high, step)
+
+
+def _integer(label: str, low: int, high: int, help: str = "") -> Control:
+    return Control(label, "integer", low, high, 1, help)
+
+
+_GROUPS: dict[str, dict[str, Control]] = {
+    "Basics": {
+        "max_length": _integer(
+            "Reply length", 0, 4096, "Tokens to write at most. 0: what suits the story's mode."
+        ),
+        "temperature": _number("Temperature", 0, 3, 0.05),
+        "min_p": _number("Min-P"),
+    },
+    "Repetition": {
+        "dry_multiplier": _number("DRY strength", 0, 5, 0.05),
+        "dry_base": _number("DRY base", 1, 4, 0.05),
+        "dry_allowed_length": _integer("DRY allowed length", 0, 20),
+        "dry_penalty_last_n": _integer("DRY range", 0, 32768),
+        "dry_sequence_breakers": Control(
+            "DRY breakers", "strings", help="Text that ends a repeat."
+        ),
+        "rep_pen": _number("Repetition penalty", 1, 2),
+        "rep_pen_range": _integer("Penalty range", 1, 8192),
+        "rep_pen_slope": _number("Penalty slope"),
+        "presence_penalty": _number("Presence penalty", -2, 2, 0.05),
+        "frequency_penalty": _number("Frequency penalty", -2, 2, 0.05),
+    },
+    "Cutting unlikely words": {
+        "top_k": _integer("Top-K", 0, 300),
+        "top_p": _number("Top-P"),
+        "top_a": _number("Top-A"),
+        "tfs": _number("Tail-free"),
+        "typical": _number("Typical"),
+        "nsigma": _number("Top-nσ", 0, 5, 0.05),
+    },
+    "Variety": {
+        "xtc_probability": _number("XTC probability"),
+        "xtc_threshold": _number("XTC threshold", 0, 0.5),
+        "dynatemp_range": _number("Dynamic temperature", 0, 2, 0.05),
+        "dynatemp_exponent": _number("Dynamic exponent", 0, 5, 0.05),
+        "smoothing_factor": _number("Smoothing", 0, 3),
+        "smoothing_curve": _number("Smoothing curve", 1, 3, 0.05),
+        "adaptive_target": _number("Adaptive-P target", -1, 1),
+        "adaptive_decay": _number("Adaptive-P decay", 0.01, 0.99),
+        "mirostat": _integer("Mirostat", 0, 2),
+        "mirostat_tau": _number("Mirostat tau", 0, 10, 0.1),
+        "mirostat_eta": _number("Mirostat eta"),
+    },
+    "Steering": {
+        "stop_sequence": Control("Stop at", "strings"),
+        "banned_tokens": Control("Banned phrases", "strings"),
+        "ban_eos_token": Control(
+            "Never end early", "boolean", help="Write the whole reply length. A Story always does."
+        ),
+        "logit_bias": Control("Token biases", "object"),
+        "grammar": Control("Grammar", "text"),
+        "negative_prompt": Control("Negative prompt", "text"),
+        "guidance_scale": _number("Guidance scale", 0, 4, 0.05),
+    },
+    "Advanced": {
+        "max_context_length": _integer("Context length", 0, 262144),
+        "sampler_seed": _integer("Seed", -1, 2**31 - 1),
+        "sampler_order": Control("Sampler order", "integers"),
+    },
+}
+_NAMES = {name for controls in _GROUPS.values() for name in controls}
+
+
+def story_fields(story: Story) -> GenerationFields:
+    """Only what the page shows applies, so the defaults of the model and of the API do not."""
+    shown = {name: value for name, value in story.sampling.items() if name in _NAMES}
+    fields = read_fields(shown, GenerationFields, DEFAULT_SAMPLING)
+    if fields.max_length <= 0:
+        fields.max_length = REPLY_TOKENS[story.mode]
+    return fields
+
+
+@cache
+def _described() -> list[Json]:
+    (_, schemas) = msgspec.json.schema_components([GenerationFields])
+    declared = schemas[GenerationFields.__name__]["properties"]
+    defaults = GenerationFields(**DEFAULT_SAMPLING)
+
+    def default(name: str, control: Control) -> Any:
+        value = getattr(defaults, name)
+        return value or {"strings": [], "boolean": False}.get(control.type, value)
+
+    return [
+        control._asdict()
+        | {"name": name, "group": group, "default": default(name, control)}
+        | {"help": control.help or declared[name]["description"]}
+        for group, controls in _GROUPS.items()
+        for name, control in controls.items()
+    ]
+
+
+@routes.at("GET", "/samplers")
+async def list_samplers(request: web.Request) -> Json:
+    return {"presets": PRESETS, "fields": _described()}
