@@ -39,6 +39,8 @@ class Model(Handle):
         self.generates: bool = info.generates and causal
         infill = (info.infill_prefix, info.infill_suffix, info.infill_middle)
         self.infill_tokens: tuple[int, int, int] | None = infill if min(infill) >= 0 else None
+        separator = info.infill_separator
+        self.infill_separator: int | None = separator if separator >= 0 else None
         self._read_vocabulary()
 
     def close(self) -> None:
@@ -56,7 +58,9 @@ class Model(Handle):
     def architecture(self) -> str:
         return self.metadata.get("general.architecture", "")
 
-    def tokenize(self, text: str, *, add_bos: bool = False, parse_special: bool = True) -> list[int]:
+    def tokenize(
+        self, text: str, *, add_bos: bool = False, parse_special: bool = True
+    ) -> list[int]:
         data = utf8(text)
         packed = call_for_bytes(lib.kb_tokenize, self.pointer, data, len(data), parse_special)
         tokens = array("i", packed).tolist()

@@ -24,6 +24,7 @@ typedef struct {
     int32_t infill_prefix;
     int32_t infill_suffix;
     int32_t infill_middle;
+    int32_t infill_separator;
 } kb_model_info;
 
 kb_status kb_model_open(const char * path, const kb_model_options * options, kb_model ** model);

@@ -99,6 +99,7 @@ kb_status kb_model_describe(const kb_model * model, kb_model_info * info) {
         info->infill_prefix = llama_vocab_fim_pre(vocab);
         info->infill_suffix = llama_vocab_fim_suf(vocab);
         info->infill_middle = llama_vocab_fim_mid(vocab);
+        info->infill_separator = llama_vocab_fim_sep(vocab);
     });
 }
 

@@ -1,0 +1,47 @@
+// What stands behind kb_context.
+#pragma once
+
+#include "context.h"
+#include "model_handle.h"
+
+#include <common.h>
+
+#include <map>
+
+namespace kb {
+
+// One sequence of ours is up to three of llama.cpp's.
+struct Sequence {
+    llama_seq_id id = 0;
+    llama_seq_id waiting_id = -1; // the runs beyond n_past: llama.cpp cannot decode into a hole
+    // llama.cpp overwrites cells that have left a sliding window, unless they have a second owner.
+    llama_seq_id pin_id = -1;
+
+    std::vector<llama_token> tokens;
+    std::map<llama_pos, std::vector<llama_token>> waiting;
+    bool lacks_checkpoint = false;
+    bool shift_pending = false; // keys are rotated only at the next decode
+
+    llama_pos n_past() const { return static_cast<llama_pos>(tokens.size()); }
+};
+
+} // namespace kb
+
+struct kb_context {
+    const kb_model * model = nullptr;
+    common_threadpools threadpools; // outlives the context that uses it
+    llama_context_ptr context;
+    std::unique_ptr<llama_batch_ext, decltype(&llama_batch_ext_free)> batch{nullptr, llama_batch_ext_free};
+    llama_memory_t memory = nullptr;
+
+    kb_context_info info{};
+    int32_t max_outputs = 0;
+    std::vector<kb::Sequence> sequences;
+    llama_seq_id scratch_id = 0;
+    std::string blank_checkpoint;
+
+    kb::Sequence & sequence(int32_t index);
+    void clear(kb::Sequence & sequence);
+    void join_waiting_runs(kb::Sequence & sequence);
+    std::string save_state(llama_seq_id id, llama_state_seq_flags flags);
+};
