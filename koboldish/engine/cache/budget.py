@@ -1,0 +1,26 @@
+"""How much the cache may hold, and what goes first."""
+
+import shutil
+from pathlib import Path
+
+import psutil
+
+from koboldish.engine.cache.span import Span
+
+GIB = 1 << 30
+_FADING_SECONDS = 3600
+
+
+def default_ram_bytes() -> int:
+    return min(psutil.virtual_memory().available // 3, 16 * GIB)
+
+
+def default_disk_bytes(folder: Path, already_used: int) -> int:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    return min((shutil.disk_usage(existing).free + already_used) // 5, 16 * GIB)
+
+
+def priority(span: Span, now: float) -> tuple[float, int]:
+    """The lowest goes first: what is cheap to read again or long unused, a prompt's end first."""
+    age = max(now - span.used_at, 0)
+    return span.worth / (1 + age / _FADING_SECONDS), -span.position

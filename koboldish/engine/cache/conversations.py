@@ -1,0 +1,143 @@
+"""The turns that this server has taken, and which of them a prompt continues."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from koboldish.engine.cache.policy import Habits
+from koboldish.engine.cache.span import Packed
+from koboldish.llama.align import align, common_prefix
+
+MARK_LENGTH = 6
+_LEAD_TOKENS = 512  # how far before a reply the text that led up to it is looked for
+_MAX_CANDIDATES = 16
+_TURNS_PER_CONVERSATION = 32
+_MAX_TOKENS = 16_000_000  # of all turns together: 64 MB
+
+Mark = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Turn:
+    """A prompt and its reply, as they stood in the context when the reply ended."""
+
+    id: int
+    conversation: int
+    parent: int | None
+    time: float
+    tokens: "array[int]"
+    cells: Packed
+    exact: int  # how many cells at the start are untainted
+    parked: Packed  # cells that left the context in this turn or an ancestor, oldest first
+    reply_start: int
+    reply: tuple[int, ...]  # in the tokens that it will come back in
+    habits: Habits
+    doubtful: bool = False
+    draft: bool = False
+
+    @property
+    def marks(self) -> set[Mark]:
+        """A few windows on the reply, of which a client's trimming should leave one whole."""
+        text = (
+            *self.tokens[max(self.reply_start - MARK_LENGTH, 0) : self.reply_start],
+            *self.reply,
+        )
+        first = len(text) - len(self.reply) + 1 + MARK_LENGTH
+        ends = (first, (first + len(text)) // 2, len(text) - 1, len(text))
+        in_reply = range(max(len(text) - len(self.reply) + 1, MARK_LENGTH), len(text) + 1)
+        return {text[end - MARK_LENGTH : end] for end in ends if end in in_reply}
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._turns: dict[int, Turn] = {}  # oldest first
+        self._by_conversation: defaultdict[int, dict[int, Turn]] = defaultdict(dict)
+        self._by_mark: defaultdict[Mark, set[int]] = defaultdict(set)
+        self._tokens = 0
+
+    def __len__(self) -> int:
+        return len(self._by_conversation)
+
+    def __iter__(self) -> Iterator[Turn]:
+        return iter(list(self._turns.values()))
+
+    def get(self, turn_id: int) -> Turn | None:
+        return self._turns.get(turn_id)
+
+    def children(self, parent: Turn) -> list[Turn]:
+        turns = self._by_conversation.get(parent.conversation, {}).values()
+        return [turn for turn in turns if turn.parent == parent.id]
+
+    def add(self, turn: Turn) -> list[Turn]:
+        """Add or replace a turn. Returns those that had to go."""
+        if old := self._turns.get(turn.id):
+            self.remove(old)
+        family = self._by_conversation[turn.conversation]
+        dropped = [other for other in family.values() if other.draft]
+        self._turns[turn.id] = family[turn.id] = turn
+        self._tokens += len(turn.tokens)
+        for mark in turn.marks:
+            self._by_mark[mark].add(turn.id)
+        if not dropped and len(family) > _TURNS_PER_CONVERSATION:
+            # However many swipes there are, the turn that they all continue must stay.
+            dropped.append(next(other for other in family.values() if other.id != turn.parent))
+        for other in dropped:
+            self.remove(other)
+        while self._tokens > _MAX_TOKENS:
+            dropped.append(next(iter(self._turns.values())))
+            self.remove(dropped[-1])
+        return dropped
+
+    def remove(self, turn: Turn) -> None:
+        del self._turns[turn.id], self._by_conversation[turn.conversation][turn.id]
+        self._tokens -= len(turn.tokens)
+        if not self._by_conversation[turn.conversation]:
+            del self._by_conversation[turn.conversation]
+        for mark in turn.marks:
+            self._by_mark[mark].remove(turn.id)
+            if not self._by_mark[mark]:
+                del self._by_mark[mark]
+
+    def continued_by(self, prompt: Sequence[int]) -> Turn | None:
+        """The turn whose reply stands last in `prompt`, after the text that led up to it."""
+        windows = zip(*(prompt[skip:] for skip in range(MARK_LENGTH)), strict=False)
+        marks = self._by_mark
+        found = {window: at for at, window in enumerate(windows) if window in marks}
+        sightings = {turn: at for mark, at in sorted(found.items(), key=lambda item: item[1])
+                     for turn in marks[mark]}  # fmt: skip
+        latest = sorted(sightings, key=lambda id_: (sightings[id_], self._turns[id_].time))
+        held = [
+            (end, turn)
+            for turn in map(self._turns.__getitem__, latest[-_MAX_CANDIDATES:])
+            if (end := _reply_end(turn, prompt, sightings[turn.id])) is not None
+        ]
+        if not held:
+            return None
+        # Two chats on one card can get the same reply. Each resembles its own turn most.
+        last = max(end for end, _ in held)
+        rivals = [turn for end, turn in held if end > last - MARK_LENGTH]
+        return max(rivals, key=lambda turn: (_likeness(turn, prompt), turn.time))
+
+
+def _reply_end(turn: Turn, prompt: Sequence[int], mark_at: int) -> int | None:
+    """Where the turn's reply ends in `prompt`, if enough of it and of its lead-up is there."""
+    lead = turn.tokens[max(turn.reply_start - _LEAD_TOKENS, 0) : turn.reply_start]
+    start = max(mark_at - len(turn.reply) - _LEAD_TOKENS, 0)
+    window = prompt[start : mark_at + MARK_LENGTH + len(turn.reply)]
+    runs = align([*lead, *turn.reply], window, MARK_LENGTH)
+
+    def held(first: int, stop: int) -> int:
+        return sum(max(min(run.source_end, stop) - max(run.source, first), 0) for run in runs)
+
+    size, reply_size = len(lead), len(turn.reply)
+    # A note at the very end may have moved on, and then only the longer lead-up is still there.
+    led_up = any(2 * held(size - n, size) >= n for n in (min(size, 64), size))
+    if not led_up or held(size, size + reply_size) < min(reply_size / 2, 24):
+        return None
+    return start + max(run.target_end for run in runs if run.source_end > size)
+
+
+def _likeness(turn: Turn, prompt: Sequence[int]) -> tuple[int, int]:
+    shared = sum(run.length for run in align(turn.tokens, prompt, MARK_LENGTH))
+    return shared, common_prefix(turn.tokens, prompt)

@@ -1,0 +1,49 @@
+"""The key that ties cached KV to the model and settings that produced it."""
+
+import hashlib
+import re
+import sys
+from pathlib import Path
+
+from koboldish.llama.context import Context
+
+_SAMPLES = 32
+_SAMPLE_BYTES = 4096
+
+
+def cache_key(context: Context) -> bytes:
+    model, options = context.model, context.options
+    # LongRoPE picks its frequencies by the size of the context.
+    long_rope = f"{model.architecture}.rope.scaling.original_context_length" in model.metadata
+    settings = (
+        sys.byteorder,
+        context.state_format,
+        [_fingerprint(part) for part in _parts(model.path)],
+        [(_fingerprint(adapter), strength) for adapter, strength in model.options.loras],
+        model.options.overrides,
+        options.kv_type,
+        options.flash_attention,
+        context.needs_checkpoints,
+        options.rope_base,
+        options.rope_scale,
+        options.size if long_rope else None,
+    )
+    return hashlib.blake2b(repr(settings).encode(), digest_size=16).digest()
+
+
+def _parts(path: Path) -> list[Path]:
+    if split := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", path.name):
+        numbers = range(1, int(split[2]) + 1)
+        return [path.with_name(f"{split[1]}-{n:05}-of-{split[2]}.gguf") for n in numbers]
+    return [path]
+
+
+def _fingerprint(path: Path) -> tuple[int, int, str]:
+    """Hashing all of a model would take minutes, and two fine-tunes share size and header."""
+    status = path.stat()
+    digest = hashlib.blake2b()
+    with path.open("rb") as file:
+        for sample in range(_SAMPLES):
+            file.seek(status.st_size * sample // _SAMPLES)
+            digest.update(file.read(_SAMPLE_BYTES))
+    return status.st_size, status.st_mtime_ns, digest.hexdigest()

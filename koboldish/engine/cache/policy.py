@@ -1,0 +1,223 @@
+"""Which changes may be spliced around, and which must be read again so as to leave no trace.
+
+A client's housekeeping is spliced: cuts from the front, text that moves, lore and cards that come
+and go, a clock. A person's edit is read again. `docs/cache.md` has the table of cases.
+"""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import product
+from zlib import crc32
+
+from koboldish.engine.cache.changes import Change, Difference, shared_start
+from koboldish.engine.cache.layout import Layout, find_cue
+
+_NEAR_END_MESSAGES = 12
+_NEAR_END_BYTES = 1500
+_OPENING_BYTES = 48  # how much two messages may share by chance: their framing and a word
+_MAX_SPOTS = 256
+_MAX_LINES_COMPARED = 40
+
+
+class Ruling(Enum):
+    SPLICE = auto()
+    DOUBT = auto()  # splice now, and read again while idle
+    EDIT = auto()
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What earlier turns have shown of a conversation."""
+
+    cue: bytes | None = None
+    written_from: int | None = None  # the position of the first reply that this server wrote
+    restless: tuple[int, ...] = ()  # lines that changed in the last turn
+    spots: tuple[int, ...] = ()  # places and lines that are known to keep changing
+
+
+@dataclass(frozen=True)
+class Verdict:
+    edit: Change | None = None  # nothing cached may stand at or after the first edit
+    doubtful: bool = False
+    habits: Habits = field(default_factory=Habits)
+
+
+def judge(
+    difference: Difference, habits: Habits, *, tight: bool, trimmed_at: int | None = None
+) -> Verdict:
+    """`tight`: the context is nearly full. `trimmed_at`: where the server itself cut the prompt."""
+    return _Judge(difference, habits, tight, trimmed_at).verdict()
+
+
+class _Judge:
+    def __init__(
+        self, difference: Difference, habits: Habits, tight: bool, trimmed_at: int | None
+    ) -> None:
+        self.difference, self.habits = difference, habits
+        self.tight, self.trimmed_at = tight, trimmed_at
+        self.old, self.new = difference.old, difference.new
+        self.layout = Layout(self.old, find_cue(self.new) or habits.cue)
+        self.restless: list[int] = []
+        self.spots: list[int] = []
+        self.front_was_cut = False
+
+    def verdict(self) -> Verdict:
+        rulings = [(self._rule(change), change) for change in self.difference.changes()]
+        written = self.habits.written_from
+        spots = dict.fromkeys([*self.spots, *self.habits.spots])
+        return Verdict(
+            edit=next((change for ruling, change in rulings if ruling is Ruling.EDIT), None),
+            doubtful=any(ruling is Ruling.DOUBT for ruling, _ in rulings),
+            habits=Habits(
+                cue=self.layout.cue,
+                written_from=None if written is None else self.difference.new_position(written),
+                restless=tuple(self.restless),
+                spots=tuple(spots)[:_MAX_SPOTS],
+            ),
+        )
+
+    def _rule(self, change: Change) -> Ruling:
+        if self._only_moves(change) or self._is_our_trim(change):
+            return Ruling.SPLICE
+        if _cuts_into_line(change):
+            if len(change.gone) > 1 or len(change.came) > 1:
+                return self._rule_on_lines(change)
+            return self._rule_on_cut(change, self._spot_above(change), at_line_start=True)
+        reworded = _reworded_lines(change)
+        if 2 * sum(len(old) for old, _ in reworded) > sum(map(len, change.gone)):
+            if not change.added and len(change.removed) >= _OPENING_BYTES:
+                spot = crc32(self.old.bytes[: change.old_offset][-_OPENING_BYTES:])
+                return self._rule_on_cut(change, spot, at_line_start=False)
+            return self._rule_on_rewording(change, reworded)
+        ruling = self._rule_on_lines(change)
+        hides_edit = any(len(old) > _OPENING_BYTES // 2 for old, _ in reworded)
+        if ruling is Ruling.SPLICE and hides_edit:
+            again = self._rule_on_rewording(change, reworded)
+            return Ruling.DOUBT if again is Ruling.EDIT else again
+        return ruling
+
+    def _only_moves(self, change: Change) -> bool:
+        """Whether nothing but white space is new or lost."""
+        if b"".join(change.removed.split()) == b"".join(change.added.split()):
+            return True
+        if not change.gone and not change.came:
+            return True
+        # The ends of a change are uncertain where its neighbours begin as it does.
+        cores = [text[4:-4] for side in (change.removed, change.added) if (text := side.strip())]
+        return all(
+            len(core) >= 12 and self.old.bytes.count(core) == self.new.bytes.count(core)
+            for core in cores
+        )
+
+    def _is_our_trim(self, change: Change) -> bool:
+        at = self.trimmed_at
+        return at is not None and at <= change.new_position <= at + 8 and not change.added.strip()
+
+    def _rule_on_cut(self, change: Change, spot: int, *, at_line_start: bool) -> Ruling:
+        """Text is missing from, or back in, a line that otherwise stayed."""
+        if self._in_written_history(change):
+            return Ruling.EDIT
+        known = self._remember(spot)
+        if known or (self.tight and self._makes_room(change) and self._in_first_half(change)):
+            return Ruling.SPLICE
+        likely = self._makes_room(change) or (self.tight and at_line_start)
+        return Ruling.DOUBT if likely and self._in_first_half(change) else Ruling.EDIT
+
+    def _rule_on_rewording(self, change: Change, reworded: list[tuple[bytes, bytes]]) -> Ruling:
+        in_history = self._in_written_history(change) or self.layout.follows_cue(change.old_offset)
+        if in_history and self.layout.is_speech(change.old_offset, change.old_lines):
+            return Ruling.EDIT
+        again = all(
+            crc32(old) in self.habits.restless or _shape(old) in self.habits.spots
+            for old, _ in reworded
+        )
+        for old, new in reworded:
+            self.restless.append(crc32(new))
+            if again or _shape(old) == _shape(new):
+                self.spots += [_shape(old), _shape(new)]
+        if not again:
+            return Ruling.EDIT
+        # In a story, this may be a writer who polishes one paragraph.
+        ticks = all(_shape(old) == _shape(new) for old, new in reworded)
+        return Ruling.SPLICE if ticks or self.layout.cue else Ruling.DOUBT
+
+    def _rule_on_lines(self, change: Change) -> Ruling:
+        """Whole lines came or went."""
+        layout, offset = self.layout, change.old_offset
+        speech = layout.is_speech(offset, change.old_lines[:-1] or change.old_lines)
+        if self._in_written_history(change):
+            if not change.gone:
+                return Ruling.SPLICE if self._near_end(change) else Ruling.DOUBT
+            is_note = layout.cue and not speech and self._near_end(change)
+            return Ruling.SPLICE if is_note else Ruling.EDIT
+        if self._remember(self._spot_above(change)) or not change.gone:
+            return Ruling.SPLICE
+        if not layout.cue:
+            if not self._in_first_half(change):
+                return Ruling.EDIT
+            return Ruling.SPLICE if self.tight and self._makes_room(change) else Ruling.DOUBT
+        if not layout.follows_cue(offset):
+            self.front_was_cut |= layout.cue in change.removed
+            return Ruling.SPLICE
+        if not speech:
+            return Ruling.SPLICE
+        # What stands above may be a card's example dialogue, and this the front of the history.
+        may_be_front = self.tight and not self.front_was_cut and self._in_first_half(change)
+        return Ruling.DOUBT if may_be_front else Ruling.EDIT
+
+    def _spot_above(self, change: Change) -> int:
+        return crc32(self.layout.line_before(change.old_offset)[1])
+
+    def _remember(self, spot: int) -> bool:
+        """Note a place that changed, and say whether it had changed before."""
+        self.spots.append(spot)
+        return spot in self.habits.spots
+
+    def _in_written_history(self, change: Change) -> bool:
+        written = self.habits.written_from
+        return (
+            written is not None and change.old_offset > self.old.offsets[written] + _OPENING_BYTES
+        )
+
+    def _in_first_half(self, change: Change) -> bool:
+        return 2 * change.old_offset < len(self.old.bytes)
+
+    def _near_end(self, change: Change) -> bool:
+        if self.layout.cue:
+            return self.layout.messages_after(change.old_offset) <= _NEAR_END_MESSAGES
+        return len(self.old.bytes) - change.old_offset <= _NEAR_END_BYTES
+
+    def _makes_room(self, change: Change) -> bool:
+        """Whether it frees at least half of what the new message takes, as a client's cut does."""
+        appended = len(self.new.bytes) - self.new.offsets[self.difference.backbone[-1].target_end]
+        freed = len(change.removed) - len(change.added)
+        return freed >= max(appended // 2, _OPENING_BYTES)
+
+
+def _cuts_into_line(change: Change) -> bool:
+    """Whether the last line lost its start, or got it back."""
+    if not change.gone or not change.came:
+        return False
+    old, new = change.gone[-1], change.came[-1]
+    if shared_start(old, new) > 8:
+        return False
+    return old.find(new[:_OPENING_BYTES]) > 0 or new.find(old[:_OPENING_BYTES]) > 0
+
+
+def _reworded_lines(change: Change) -> list[tuple[bytes, bytes]]:
+    """Each line that went, with one that came and is much like it."""
+    pairs = product(change.gone[:_MAX_LINES_COMPARED], change.came[:_MAX_LINES_COMPARED])
+    return list({old: new for old, new in pairs if _alike(old, new)}.items())
+
+
+def _alike(old: bytes, new: bytes) -> bool:
+    ends = shared_start(old, new) + shared_start(old[::-1], new[::-1])
+    old_words, new_words = set(old.split()), set(new.split())
+    shared = len(old_words & new_words) / max(len(old_words), len(new_words))
+    return 2 * ends >= min(len(old), len(new)) or shared >= 0.6
+
+
+def _shape(line: bytes) -> int:
+    """A line apart from its numbers."""
+    return crc32(re.sub(rb"\d+", b"0", line))

@@ -1,0 +1,93 @@
+"""Recording each turn, and what it makes its spans worth."""
+
+import time
+from array import array
+from dataclasses import replace
+
+from koboldish.engine.cache.conversations import Conversations, Turn
+from koboldish.engine.cache.lease import Lease
+from koboldish.engine.cache.plan import SINK_TOKENS
+from koboldish.engine.cache.span import Packed, pack, unpack
+from koboldish.engine.cache.store import SpanStore
+
+_PARKED_CONTEXTS = 4  # how much departed text a conversation can find again
+
+
+class Records:
+    def __init__(self, store: SpanStore, context_size: int) -> None:
+        self.conversations = Conversations()
+        self.doubted: dict[int, Turn] = {}  # by conversation: the turn to read again while idle
+        self._store = store
+        self._max_parked = _PARKED_CONTEXTS * context_size
+        for turn in sorted(store.disk.find_turns() if store.disk else (), key=lambda t: t.time):
+            self._add(turn)
+
+    def record(self, lease: Lease, reply: list[int]) -> Turn:
+        parent, verdict, slot = lease.prompt.parent, lease.plan.verdict, lease.slot
+        exact = min(slot.exact, len(lease.tokens))
+        written_from = verdict.habits.written_from
+        if written_from is None or written_from > lease.reply_start:
+            written_from = lease.reply_start
+        turn = Turn(
+            id=lease.turn_id,
+            conversation=parent.conversation if parent else lease.turn_id,
+            parent=parent.id if parent else None,
+            time=time.time(),
+            tokens=array("i", lease.tokens),
+            cells=pack(slot.cells),
+            exact=exact,
+            # After an edit, whatever is parked may have seen the old wording.
+            parked=self._parked(parent, slot.cells) if parent and not verdict.edit else (),
+            reply_start=lease.reply_start,
+            reply=tuple(reply),
+            habits=replace(verdict.habits, written_from=written_from),
+            doubtful=exact < len(lease.tokens)
+            and bool(verdict.doubtful or (parent and parent.doubtful)),
+            draft=lease.draft,
+        )
+        self._save(turn)
+        return turn
+
+    def settle(self, doubted: Turn, cells: list[int]) -> None:
+        """Replace a doubtful turn's cells with those of reading it afresh."""
+        self._save(replace(doubted, cells=pack(cells), exact=len(cells), parked=(), doubtful=False))
+
+    def forget(self, turn: Turn) -> None:
+        self.conversations.remove(turn)
+        self._drop(turn)
+
+    def forget_lost(self, resident: set[int | None]) -> None:
+        """Drop the turns that the store has nothing of, unless the context has their chat."""
+        for turn in self.conversations:
+            stored = any(self._store.holding(first) for first, _ in reversed(turn.cells))
+            if not stored and turn.conversation not in resident:
+                self.forget(turn)
+
+    def _parked(self, parent: Turn, cells: list[int]) -> Packed:
+        present = set(cells)
+        earlier = unpack(parent.parked) + unpack(parent.cells)[SINK_TOKENS:]
+        return pack([cell for cell in earlier if cell and cell not in present][-self._max_parked :])
+
+    def _save(self, turn: Turn) -> None:
+        self._add(turn)
+        if self._store.disk and not turn.draft:
+            self._store.disk.write(turn)
+        if turn.doubtful and not turn.draft:
+            self.doubted[turn.conversation] = turn
+        elif not turn.draft:
+            self.doubted.pop(turn.conversation, None)
+
+    def _add(self, turn: Turn) -> None:
+        # Losing any span of a chat costs reading on from there. One that left costs only itself.
+        parent = self.conversations.get(turn.parent) if turn.parent else None
+        for earlier in (parent, *self.conversations.children(parent)[-1:]) if parent else ():
+            self._store.value(earlier.cells, None, earlier.time)
+        self._store.value(turn.cells, len(turn.tokens), turn.time)
+        for dropped in self.conversations.add(turn):
+            self._drop(dropped)
+
+    def _drop(self, turn: Turn) -> None:
+        if self.doubted.get(turn.conversation) is turn:
+            del self.doubted[turn.conversation]
+        if self._store.disk:
+            self._store.disk.delete(turn)
