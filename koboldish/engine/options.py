@@ -24,3 +24,4 @@ class EngineOptions:
     max_reply_tokens: int | None = None
     add_bos: bool = True  # if the model uses one
     guidance: bool = False  # doubles the KV cache, for negative prompts
+    idle_seconds: float = 3  # the lull after which a doubtful splice is read again

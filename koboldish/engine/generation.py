@@ -1,0 +1,184 @@
+"""One choice of one request, from its place in the queue to its last event."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from koboldish.engine.cache.conversations import Turn
+from koboldish.engine.cache.lease import Lease
+from koboldish.engine.cache.prompt import Prompt, Source, fit
+from koboldish.engine.cache.prompt_cache import PromptCache
+from koboldish.engine.events import Ending, Event, Finished, Progress, Started, Usage
+from koboldish.engine.order import Order
+from koboldish.engine.reply import Reply
+from koboldish.engine.request import Reuse
+
+log = logging.getLogger("koboldish.engine")
+
+
+class Generation:
+    def __init__(
+        self,
+        order: Order,
+        choice: int,
+        reply: Reply,
+        cache: PromptCache,
+        post: Callable[[Event | Exception], None],
+        is_cancelled: Callable[[], bool],
+        leader: "Generation | None" = None,
+        settles: Turn | None = None,
+    ) -> None:
+        self.order, self.reply = order, reply
+        self.post, self.is_cancelled = post, is_cancelled
+        self.leader = leader  # the first choice, which reads the prompt for all
+        self.settles = settles  # the doubted turn that it reads again
+        self.leases: list[Lease] = []  # the prompt's, then the negative prompt's
+        self.has_shared = False
+        self.is_done = False
+        self._choice, self._cache = choice, cache
+        # Further choices reuse the first one's reading, also where nothing else is reused.
+        self._reuse = Reuse.EXACT if leader and order.reuse is Reuse.OFF else order.reuse
+        self._usage = Usage(seed=reply.sampler.seed)
+        self._started_at = 0.0
+        self._read_at: float | None = None
+
+    @property
+    def yields(self) -> bool:
+        return self.order.request.read_ahead or self.settles is not None
+
+    @property
+    def is_writing(self) -> bool:
+        return self._read_at is not None
+
+    def try_start(self) -> bool:
+        """Lease its slots, if they are free and the context has room."""
+        leader, order = self.leader, self.order
+        if leader and not (leader.has_shared or leader.is_done):
+            return False
+        started_at = time.perf_counter()
+        prompts = self._prompts()
+        needs = [min(len(prompt.tokens) + order.max_tokens, order.context) for prompt in prompts]
+        if not self._cache.slots.have_room(needs):
+            return False
+        if not self._started_at and not leader:
+            self.post(Started())
+        self._started_at = started_at
+        for prompt, cells in zip(prompts, needs, strict=True):
+            draft = order.request.read_ahead
+            self.leases.append(
+                self._cache.lease(prompt, cells, order.context, self._reuse, draft=draft)
+            )
+        self.reply.sampler.start(prompts[0].tokens)
+        if self.leases[0].to_read > 1 and not leader:
+            self.post(Progress(0, self.leases[0].to_read, 0))
+        return True
+
+    def before_batch(self) -> None:
+        if self.reply.is_settled:
+            for lease in self.leases:
+                lease.allow_rewind()
+
+    def advance(self) -> None:
+        """Take the next step, if the last batch has brought its logits."""
+        main = self.leases[0]
+        if self._read_at is None and main.to_read > 1 and not self.leader:
+            self.post(
+                Progress(main.read_tokens, main.to_read, time.perf_counter() - self._started_at)
+            )
+        if main.logits is None or self.leases[-1].logits is None:
+            return
+        self._read_at = self._read_at or time.perf_counter()
+        if self.reply.ending is None:
+            self._write(main.logits, self.leases[1].logits if len(self.leases) > 1 else None)
+        if self.reply.ending is not None:
+            self.finish()
+        elif self.order.request.choices > 1 and not (self.leader or self.has_shared):
+            self.has_shared = self._cache.keeps_spans and main.keep
+            if self.has_shared:
+                self._cache.share(main)
+
+    def pause(self) -> None:
+        """Give the slots back. What was read stays cached, for when it starts again."""
+        leases, self.leases = self.leases, []
+        try:
+            if leases:
+                self._usage = self._measure(leases[0])
+            while leases:
+                self._cache.release(leases.pop(), settles=self.settles)
+        finally:
+            self.leases = leases
+
+    def finish(self) -> None:
+        """End now. Unless the reply is over, that is a cancellation."""
+        self.reply.ending = self.reply.ending or Ending.CANCELLED
+        if text := self.reply.take_text():
+            self.post(text)
+        usage = self._measure(self.leases[0]) if self.leases else self._usage
+        self.is_done = True
+        # The client hears first: parking the new KV takes a moment.
+        self.post(Finished(self._choice, self.reply.ending, usage, self.reply.stop_string))
+        log.log(logging.DEBUG if self.yields else logging.INFO, describe(usage, self.reply.ending))
+        self.pause()
+
+    def fail(self, error: Exception) -> None:
+        for lease in self.leases:
+            self._cache.abandon(lease)
+        self.leases = []
+        if self.settles:
+            self._cache.give_up(self.settles)
+        if not self.is_done:
+            self.is_done = True
+            self.post(error)
+
+    def _prompts(self) -> list[Prompt]:
+        order = self.order
+        if self.settles:
+            return [Prompt(tokens=order.source.body, parent=self.settles)]
+        room = order.context - order.reply_room
+        prompt = self._cache.fit(order.source, room, self._reuse)
+        if not order.negative:
+            return [prompt]
+        bos = order.source.bos
+        return [prompt, fit(Source(prompt.tokens[len(bos) :], bos, order.negative), room)]
+
+    def _write(self, logits: bytes, guide_logits: bytes | None) -> None:
+        token, taken_back = self.reply.choose(logits, guide_logits)
+        if text := self.reply.take_text():
+            self.post(text)
+        for lease in self.leases:
+            if token is None:
+                lease.rewind(taken_back)
+                continue
+            lease.append(token)
+            if len(lease.tokens) > lease.slot.reserved and self.reply.ending is None:
+                lease.make_room(splice=self._cache.can_splice and self._reuse is Reuse.SPLICE)
+
+    def _measure(self, lease: Lease) -> Usage:
+        now = time.perf_counter()
+        read_at = self._read_at or now
+        return replace(
+            self._usage,
+            prompt_tokens=len(lease.prompt.tokens),
+            exact_tokens=lease.exact_tokens,
+            spliced_tokens=lease.spliced_tokens,
+            read_tokens=lease.read_tokens,
+            read_reason=lease.plan.reason if lease.to_read else "",
+            truncated_tokens=lease.prompt.truncated,
+            completion_tokens=self.reply.length,
+            read_seconds=read_at - self._started_at,
+            write_seconds=now - read_at,
+        )
+
+
+def describe(usage: Usage, ending: Ending) -> str:
+    read = f"read {usage.read_tokens}"
+    if usage.read_tokens:
+        read += f" at {usage.read_speed:.0f}/s ({usage.read_reason})"
+    notes = [f"; cut {usage.truncated_tokens} from the front"] if usage.truncated_tokens else []
+    notes += ["; cancelled"] if ending is Ending.CANCELLED else []
+    return (
+        f"Reused {usage.cached_tokens} of {usage.prompt_tokens} tokens "
+        f"({usage.exact_tokens} exact, {usage.spliced_tokens} spliced), {read}, "
+        f"wrote {usage.completion_tokens} at {usage.write_speed:.1f}/s{''.join(notes)}"
+    )

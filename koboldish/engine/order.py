@@ -1,0 +1,96 @@
+"""A request made ready for the engine thread: checked, tokenized and measured."""
+
+from dataclasses import dataclass, replace
+
+from koboldish.engine.cache.prompt import Source
+from koboldish.engine.options import EngineOptions
+from koboldish.engine.request import Request, Reuse
+from koboldish.errors import InvalidInputError
+from koboldish.llama.model import Model
+
+_MIN_CONTEXT = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    request: Request
+    source: Source
+    negative: tuple[int, ...] = ()  # goes before the prompt, in a sequence of its own
+    reuse: Reuse
+    context: int
+    reply_room: int = 0  # what truncation leaves free for the reply
+    max_tokens: int = 0
+    end_tokens: frozenset[int] = frozenset()
+
+
+def context_limit(options: EngineOptions, wanted: int | None) -> int:
+    size = options.context.size
+    return min(max(wanted, _MIN_CONTEXT), size) if wanted and wanted > 0 else size
+
+
+def reply_room(options: EngineOptions, max_tokens: int, context: int) -> int:
+    """As in KoboldCpp, a reply leaves the prompt at least a fifth of the context."""
+    most = context - max(min(context - 4, 16), context // 5)
+    return min(max_tokens, options.max_reply_tokens or most, most)
+
+
+def make_order(request: Request, model: Model, options: EngineOptions) -> Order:
+    if request.choices < 1 or request.max_tokens < 0:
+        raise InvalidInputError("a request needs at least one choice, and a length of 0 or more")
+    context = context_limit(options, request.max_context)
+    room = reply_room(options, request.max_tokens, context)
+    outgrows = request.max_tokens > context
+    guided = options.guidance and request.negative_prompt and request.sampling.guidance_scale != 1
+    stops = (model.tokenize(stop) for stop in request.stop)
+    control_stops = {ids[0] for ids in stops if len(ids) == 1 and ids[0] in model.control_tokens}
+    return Order(
+        request=_with_letter_bans(request, model),
+        source=_source(request, model, options.add_bos and not request.verbatim),
+        negative=tuple(model.tokenize(request.negative_prompt + "\n")) if guided else (),
+        reuse=request.reuse or options.cache.reuse,
+        context=context,
+        reply_room=room,
+        max_tokens=min(request.max_tokens, options.max_reply_tokens or request.max_tokens)
+        if outgrows
+        else room,
+        end_tokens=frozenset(control_stops).union(
+            () if request.bypass_end_tokens else model.end_tokens
+        ),
+    )
+
+
+def _source(request: Request, model: Model, add_bos: bool) -> Source:
+    if isinstance(request.prompt, str):
+        body = model.tokenize(request.prompt)
+    else:
+        body = list(request.prompt)
+        for token in (min(body, default=0), max(body, default=0)):
+            model.piece(token)  # refuses an id that the model lacks
+    memory = model.tokenize(request.memory)
+    bos: list[int] = []
+    if model.adds_bos and (add_bos or (memory or body)[:1] == [model.bos]):
+        bos, memory, body = model.with_bos([]), model.with_bos(memory)[1:], model.with_bos(body)[1:]
+    if not (bos or memory or body):
+        # A model predicts nothing from nothing.
+        body = model.tokenize("\n") if model.bos is None else [model.bos]
+    return Source(body, tuple(bos), tuple(memory), request.verbatim)
+
+
+def _with_letter_bans(request: Request, model: Model) -> Request:
+    """A phrase of one byte is in so many tokens that banning them beats taking each back."""
+    letters = {
+        phrase.lower().encode()
+        for phrase in request.banned_phrases
+        if len(phrase) == 1 and phrase.isascii()
+    }
+    if not letters:
+        return request
+    codes = set(b"".join(letters))
+    spelled = (
+        token for token, piece in enumerate(model.pieces) if not codes.isdisjoint(piece.lower())
+    )
+    banned = (
+        *request.sampling.banned_tokens,
+        *(t for t in spelled if t not in model.control_tokens),
+    )
+    return replace(request, sampling=replace(request.sampling, banned_tokens=banned))
