@@ -11,7 +11,7 @@ from buildtools.cache import digest, locked
 from buildtools.commands import BuildError, say
 from buildtools.launch import PACKAGE, STAMP, native_state
 from buildtools.llama_cpp import install_file
-from buildtools.source import workspace
+from buildtools.source import source_version, workspace
 from buildtools.toolchain import cmake_build
 
 GPU_CHOICE = ROOT / "build" / "gpus.txt"
@@ -82,4 +82,5 @@ def _detected_gpu_modules() -> list[Path]:
 
 def _llama_options() -> dict[str, str]:
     core = llama_cpp.core()
-    return {"LLAMA_SOURCE": core.source.as_posix(), "LLAMA_BUILD": core.folder.as_posix()}
+    folders = {"LLAMA_SOURCE": core.source.as_posix(), "LLAMA_BUILD": core.folder.as_posix()}
+    return folders | {"LLAMA_VERSION": source_version()}

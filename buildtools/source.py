@@ -40,6 +40,12 @@ def workspace() -> Path:
     return cache_folder() / f"llama.cpp-{digest([str(checkout)]) if checkout else COMMIT}"
 
 
+def source_version() -> str:
+    """Changes when saved KV state might no longer mean the same."""
+    checkout = local_checkout()
+    return digest_files(sorted((checkout / "src").rglob("*.cpp"))) if checkout else COMMIT
+
+
 def stock_source() -> Path:
     source = local_checkout() or workspace() / "source"
     if not source.is_dir():

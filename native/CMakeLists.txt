@@ -25,6 +25,8 @@ foreach(folder include ggml/include common vendor)
     target_include_directories(shim SYSTEM PRIVATE "${LLAMA_SOURCE}/${folder}")
 endforeach()
 target_compile_definitions(shim PRIVATE GGML_SHARED LLAMA_SHARED)
+set_source_files_properties(src/context.cpp PROPERTIES
+    COMPILE_DEFINITIONS KB_LLAMA_PIN="${LLAMA_VERSION}")
 
 if(CMAKE_CROSSCOMPILING AND NOT SKBUILD)
     return() # the portability check has no Python or llama.cpp to link

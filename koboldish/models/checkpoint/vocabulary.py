@@ -105,7 +105,10 @@ def _add_special_tokens(writer: GGUFWriter, folder: Path, size: int, *, with_mer
         template = (folder / files.CHAT_TEMPLATE).read_bytes()
         text = template.decode(json.detect_encoding(template))
         special.chat_template = text.replace("\r\n", "\n")
+    if with_merges:  # or llama.cpp would guess from the pre-tokenizer
+        special.add_special_token.setdefault("bos", False)
     special.add_to_gguf(writer, quiet=True)
+    writer.add_bool("tokenizer.ggml.clean_spaces", False)  # cleaning up would change a story's text
     space_prefix = described.get(files.TOKENIZER_CONFIG, {}).get("add_prefix_space")
     if space_prefix is not None:
         writer.add_add_space_prefix(bool(space_prefix))

@@ -1,0 +1,123 @@
+"""dist/koboldish, as a user would have it: elsewhere, alone, and with an empty environment."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from koboldish.folders import Folders
+from koboldish.models.resolve import resolve_model
+from tests.support.checkpoints import write_checkpoint
+from tests.support.hub import serve_hub
+from tests.support.server import TIMEOUT, Server, wait_until
+
+LARGEST_CPU_BUILD = 80_000_000
+STORY = {"prompt": "Once upon a", "max_length": 4, "temperature": 0}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("模型 ü")
+
+
+@pytest.fixture(scope="module")
+def executable(home):
+    return shutil.copy(os.environ["KOBOLDISH_EXECUTABLE"], home)
+
+
+@pytest.fixture(scope="module")
+def model(home):
+    source = resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct", Folders().models)
+    return shutil.copy(source, home / "modèle 1.gguf")
+
+
+def bare_environment(home):
+    if sys.platform != "win32":
+        return {"HOME": str(home), "TMPDIR": str(home)}
+    folders = dict.fromkeys(("USERPROFILE", "LOCALAPPDATA", "TEMP"), str(home))
+    return folders | {"SYSTEMROOT": os.environ["SYSTEMROOT"]}
+
+
+@pytest.fixture
+def running(executable, home, tmp_path):
+    @contextmanager
+    def running(*flags, ready="Ready", **variables):
+        log = tmp_path / "log.txt"
+        command = [executable, "--port", "0", "--datadir", home / "data", *flags]
+        with log.open("wb") as output:
+            env = bare_environment(home) | variables
+            process = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=output, stderr=output)
+        try:
+            wait_until(lambda: ready.encode() in log.read_bytes() or process.poll() is not None)
+            text = log.read_text(encoding="utf-8")
+            assert process.poll() is None, text
+            yield Server(re.search(r"Listening at (\S+)", text)[1], process=process, log_path=log)
+        finally:
+            process.kill()
+            process.wait(TIMEOUT)
+
+    return running
+
+
+def test_it_streams_a_story_and_serves_its_pages(running, model):
+    with running("--model", model) as server:
+        events = server.events("/api/extra/generate/stream", STORY)
+        assert "".join(event["token"] for event in events).startswith(" time")
+        chat = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 4}
+        assert server.post("/v1/chat/completions", chat).json()["choices"][0]["message"]["content"]
+        page = server.get("/").text
+        assets = re.findall(r'(?:src|href)="(/?static/[^"]+)"', page)
+        assert assets and {server.get("/" + path.lstrip("/")).status for path in assets} == {200}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
+def test_it_loads_the_best_kernels_and_nothing_from_the_working_directory(
+    running, model, home, tmp_path
+):
+    for name in ("libggml-cpu.so", "libggml-cpu-zen4.so", "libgomp.so.1", "libstdc++.so.6"):
+        (tmp_path / name).write_text("not a library")
+    with running("--model", model) as server:
+        mapped = [Path(each.path) for each in psutil.Process(server.process.pid).memory_maps()]
+    (kernels,) = [path for path in mapped if path.name.startswith("libggml-cpu")]
+    assert kernels.is_relative_to(home)
+    features = Path("/proc/cpuinfo").read_text().split()
+    best = {"avx512vbmi": "icelake", "avx512bw": "skylakex", "avx2": "haswell", "sse4_2": "sse42"}
+    expected = next((name for feature, name in best.items() if feature in features), "armv")
+    assert expected in kernels.name
+
+
+def test_it_downloads_and_imports_a_checkpoint(running, tmp_path):
+    files = write_checkpoint(tmp_path / "checkpoint").iterdir()
+    with serve_hub() as hub:
+        hub.repositories["a/tiny"] = {file.name: file.read_bytes() for file in files}
+        with running("--model", "a/tiny", "--contextsize", "512", HF_ENDPOINT=hub.url) as server:
+            assert "tiny" in json.dumps(server.get("/api/v1/model").json())
+
+
+def test_killing_it_again_and_again_leaves_one_copy(running, executable, home):
+    shutil.rmtree(next(home.rglob("koboldish/program"), home / "none"), ignore_errors=True)
+    for seconds in (0.02, 0.1, 0.3):  # while it unpacks
+        with pytest.raises(subprocess.TimeoutExpired):
+            command = [executable, "--nomodel", "--port", "0", "--datadir", home / "data"]
+            subprocess.run(command, env=bare_environment(home), timeout=seconds)
+    for _ in range(3):
+        with running("--nomodel", ready="Listening at") as server:
+            assert server.get("/").status == 200
+    assert len(list(home.rglob("base_library.zip"))) == 1
+
+
+def test_it_is_small_and_carries_its_licences(executable, home):
+    printed = subprocess.run(
+        [executable, "--licenses"], env=bare_environment(home), capture_output=True, check=True
+    )
+    for part in ("koboldish", "Python", "llama.cpp", "aiohttp", "numpy", "pyinstaller"):
+        assert f"=\n{part}" in printed.stdout.decode().replace("\r\n", "\n")
+    if not [*home.rglob("*ggml-cuda.*"), *home.rglob("*ggml-vulkan.*")]:
+        assert Path(executable).stat().st_size <= LARGEST_CPU_BUILD
