@@ -42,7 +42,9 @@ class Runtime:
         self.stage = ""
         self.progress = 0.0
         self.error = ""
-        self._adapter = load_adapter(settings.chatcompletionsadapter)
+        adapter = load_adapter(settings.chatcompletionsadapter)
+        self.own_defaults = adapter.defaults | (settings.gendefaults or {})
+        self._adapter_tags = InstructTags(**adapter.tags) if adapter.tags else None
         self._engine: Engine | None = None
         self._cancelled = False
         self._resources = ExitStack()
@@ -71,7 +73,9 @@ class Runtime:
         settings = self.settings
         self._model = model
         self._engine = engine
-        self._chat = ChatTemplates(model, settings.chattemplate, settings.jinja_kwargs)
+        self._chat = ChatTemplates(
+            model, settings.chattemplate, settings.jinja_kwargs, self._adapter_tags
+        )
         self._embedder = Embedder(
             embedding_model, threads=max(0, settings.threads), max_tokens=settings.embeddingsmaxctx
         )
@@ -131,18 +135,14 @@ class Runtime:
 
     @property
     def instruct_tags(self) -> InstructTags:
-        if self._adapter.tags or not self.chat.has_template:
-            return InstructTags(**self._adapter.tags or ALPACA_TAGS)
-        return self.chat.tags
+        if self._adapter_tags:
+            return self._adapter_tags
+        return self.chat.tags if self.chat.has_template else InstructTags(**ALPACA_TAGS)
 
     @property
     def generation_defaults(self) -> dict[str, Any]:
         """Values for the generation fields that a request leaves out."""
-        return {
-            **sampling_defaults(self.model.metadata),
-            **self._adapter.defaults,
-            **(self.settings.gendefaults or {}),
-        }
+        return {**sampling_defaults(self.model.metadata), **self.own_defaults}
 
     def _check_ready(self) -> None:
         self.check_not_loading()

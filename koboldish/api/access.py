@@ -1,11 +1,12 @@
 """Who gets in. Any web page can reach a port on localhost, so Host and Origin are checked too."""
 
+import base64
 import hmac
 import ipaddress
 import socket
 from urllib.parse import urlsplit
 
-from aiohttp import BasicAuth, web
+from aiohttp import web
 
 from koboldish.api.guesses import Guesses
 from koboldish.api.replies import HttpError
@@ -99,12 +100,11 @@ def _digest(password: str) -> bytes:
 
 
 def _offered_password(request: web.Request) -> str:
-    header = request.headers.get("Authorization", "")
-    scheme, _, rest = header.partition(" ")
+    scheme, _, rest = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return rest.strip()
     try:
-        return BasicAuth.decode(header, encoding="utf-8").password
+        return base64.b64decode(rest).decode().partition(":")[2] if scheme == "Basic" else ""
     except ValueError:
         return ""
 

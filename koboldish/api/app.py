@@ -1,7 +1,5 @@
 """The route table, and what happens around every handler."""
 
-from collections.abc import Iterable
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -14,6 +12,7 @@ from koboldish.api.kobold import cache, generation, info, noscript, tokens
 from koboldish.api.replies import HttpError, error_reply, json_reply
 from koboldish.api.routing import Access, Route
 from koboldish.api.state import GATE, JOBS, ROUTES, RUNTIME
+from koboldish.errors import InvalidInputError
 from koboldish.runtime import Runtime
 from koboldish.settings.options import MIB
 
@@ -32,15 +31,16 @@ ROUTE_TABLE: list[Route] = [
 _ACCESS = web.AppKey("access", dict[web.AbstractRoute, Access])
 
 
-def create_app(runtime: Runtime, routes: Iterable[Route] = ROUTE_TABLE) -> web.Application:
+def create_app(runtime: Runtime) -> web.Application:
     settings = runtime.settings
+    _check_defaults(runtime)
     app = web.Application(middlewares=[_guard], client_max_size=settings.maxrequestsize * MIB)
     app[RUNTIME] = runtime
     app[JOBS] = Jobs(settings.ratelimit)
     app[GATE] = Gate(settings)
-    app[ROUTES] = list(routes)
+    app[ROUTES] = ROUTE_TABLE
     app[_ACCESS] = {}
-    for route in app[ROUTES]:
+    for route in ROUTE_TABLE:
         for path in route.paths:
             for method in (route.method, "HEAD") if route.method == "GET" else (route.method,):
                 app[_ACCESS][app.router.add_route(method, path, _bind(route))] = route.access
@@ -48,6 +48,14 @@ def create_app(runtime: Runtime, routes: Iterable[Route] = ROUTE_TABLE) -> web.A
     app.on_shutdown.append(_abort_jobs)
     library.install(app)
     return app
+
+
+def _check_defaults(runtime: Runtime) -> None:
+    """Otherwise every request would be blamed for a field that it never sent."""
+    try:
+        convert(runtime.own_defaults, GenerationFields)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"Correct --gendefaults or the adapter. {error}") from None
 
 
 def _bind(route: Route) -> Handler:

@@ -24,7 +24,7 @@ def fill_placeholders(request: Request, get_tags: Callable[[], InstructTags]) ->
     stops = (_stop_for(stop, tags) for stop in request.stop)
     return replace(
         request,
-        prompt=filled or request.prompt,
+        prompt=filled if prompt else request.prompt,
         memory=memory,
         stop=tuple(stop for stop in stops if stop),
     )

@@ -30,7 +30,10 @@ def read_settings(arguments: Sequence[str]) -> tuple[Settings, str]:
         raise _unknown_flag(unknown[0])
     given = vars(parsed)
     if first := given.pop("first"):
-        given.setdefault("config" if first.lower().endswith(SUFFIXES) else "model", first)
+        name = "config" if first.lower().endswith(SUFFIXES) else "model"
+        if name in given:
+            raise _unknown_flag(first)
+        given[name] = first
     if second := given.pop("second"):
         given.setdefault("port", second)
     if given.get("model", "").lower().endswith(SUFFIXES):

@@ -31,16 +31,22 @@ class _Model:
         8192, "TOKENS", "How much the model sees: prompt and reply together.", "--ctx-size", "-c"
     )
     lora: tuple[str, ...] = setting((), "FILE", "LoRA adapters, as GGUF files.")
-    loramult: float = setting(1.0, "N", "How strongly the adapters apply.")
-    ropeconfig: Annotated[tuple[Annotated[float, Meta(ge=0)], ...], Meta(max_length=2)] = setting(
-        (), "N", "RoPE's frequency scale, then its base (10000). A scale of 0 keeps the model's."
+    loramult: Annotated[float, Meta(ge=-100, le=100)] = setting(
+        1.0, "N", "How strongly the adapters apply."
+    )
+    ropeconfig: Annotated[tuple[Annotated[float, Meta(ge=0, le=1e12)], ...], Meta(max_length=2)] = (
+        setting(
+            (),
+            "N",
+            "RoPE's frequency scale, then its base (10000). A scale of 0 keeps the model's.",
+        )
     )
     overridekv: str = setting(
         "", "KEY=TYPE:VALUE", "Replace GGUF metadata; commas separate entries.", "--override-kv"
     )
     embeddingsmodel: str = setting("", "MODEL", "The model for embeddings, if not the main one.")
     embeddingsmaxctx: Count = setting(
-        0, "TOKENS", "The longest text to embed. 0: what the model was trained on."
+        0, "TOKENS", "The longest text to embed. 0: what the model was trained on, up to 4096."
     )
 
 
@@ -151,7 +157,12 @@ class _Program:
     )
     launch: bool = switch("Open the page in a browser.")
     cli: bool = switch("Chat in the terminal, without a server.")
-    prompt: str = setting("", "TEXT", "Print one completion of this text, and exit.", "-p")
+    prompt: str = setting(
+        "",
+        "TEXT",
+        "Print one completion of this text, and exit. With --cli: the system message.",
+        "-p",
+    )
     quiet: bool = switch("Log no line for each request.")
     debugmode: int = setting(0, "N", "1: log prompts, replies and llama.cpp's own lines.", bare=1)
 

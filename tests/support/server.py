@@ -24,8 +24,8 @@ ROOT = Path(__file__).parents[2]
 TIMEOUT = 120
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
+def wait_until(condition, timeout=TIMEOUT):
+    deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
