@@ -41,6 +41,13 @@ class ChatTemplate:
     def render(self, conversation: Conversation) -> Prompt:
         conversation = self._settle(conversation)
         shown, parser = self._render(conversation)
+        first, *rest = conversation.messages
+        has_results = any(message.role == "tool" for message in rest)
+        if has_results and first.role == "system" and first.content.strip() not in shown.text:
+            # Mistral Nemo's template loses the system message when a tool has the last word.
+            messages = alternate([replace(first, role="user"), *rest])
+            conversation = replace(conversation, messages=tuple(messages))
+            shown, parser = self._render(conversation)
         rules = shown
         if (allowed := conversation.allowed_tools) is not None:
             # The prompt still lists every tool, so that it stays in the cache.
@@ -142,7 +149,7 @@ class ChatTemplate:
             tokens=tokens,
             start_tag=rules.thinking_start,
             end_tags=rules.thinking_ends,
-            prefill=self._tokenizer.spell(opened) if is_open else (),
+            prefill=tuple(self._model.tokenize(opened)) if is_open else (),
         )
 
     def _stops(self, rules: Rendering) -> tuple[str, ...]:
