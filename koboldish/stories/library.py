@@ -1,4 +1,4 @@
-"""The library as the event loop sees it: one thread owns the database, and pages hear of changes."""
+"""The library for the event loop: one thread owns the database, and pages hear of changes."""
 
 import asyncio
 import sqlite3

@@ -108,27 +108,26 @@ def _book(format: str, book: Json, dialect: Dialect, name: str) -> Contents:
 
 
 def _read_json(value: object, name: str) -> Contents:
+    data = loose.mapping(value)
     match value:
         case {"spec": "lorebook_v3", "data": dict(book)}:
             return _book("Lorebook V3", book, CARD, name)
-        case {"spec": "chara_card_v2" | "chara_card_v3"} if isinstance(value, dict):
-            return cards.read_card(value, name)
+        case {"spec": "chara_card_v2" | "chara_card_v3"}:
+            return cards.read_card(data, name)
         case {"scenarioVersion": _}:
             raise unknown_file("This is a NovelAI scenario. Export its text and its lorebook.")
-        case {"lorebookVersion": _} | {"kind": "memory"} if isinstance(value, dict):
-            return _book("NovelAI or Agnai lorebook", value, OTHER, name)
-        case {"type": "risu", "data": list(entries), **rest}:
-            return _book("Risu lorebook", {**rest, "entries": entries}, OTHER, name)
-        case {"file_version": _, "actions": dict()} if isinstance(value, dict):
-            return kobold.read_save(kobold.from_united(value), name)
-        case {"savedsettings": _} | {"prompt": _, "actions": _} if isinstance(value, dict):
-            return kobold.read_save(value, name)
-        case {"prompt": str(), "gamestarted": _} if isinstance(value, dict):
-            return kobold.read_save(value, name)
-        case {"entries": dict() | list()} if isinstance(value, dict):
-            return _book("Lorebook", value, dialect_of(value), name)
+        case {"lorebookVersion": _} | {"kind": "memory"}:
+            return _book("NovelAI or Agnai lorebook", data, OTHER, name)
+        case {"type": "risu", "data": list(entries)}:
+            return _book("Risu lorebook", {"entries": entries}, OTHER, name)
+        case {"file_version": _, "actions": dict()}:
+            return kobold.read_save(kobold.from_united(data), name)
+        case {"savedsettings": _} | {"prompt": str() | None}:
+            return kobold.read_save(data, name)
+        case {"entries": dict() | list()}:
+            return _book("Lorebook", data, dialect_of(data), name)
         case [{"key": _, "content": _}, *_]:
             return _book("Kobold Lite world info", {"entries": value}, KOBOLD, name)
-        case dict(card) if cards.is_card(card):
-            return cards.read_card(card, name)
+    if cards.is_card(data):
+        return cards.read_card(data, name)
     raise unknown_file("This JSON is in no format that koboldish knows.")

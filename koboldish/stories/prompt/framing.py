@@ -114,7 +114,7 @@ def _titled(title: str, text: str) -> str:
 
 def _sheets(scene: Scene, macros: Macros) -> Iterator[Block]:
     """Every member of a group, so that a change of speaker leaves this part as it is."""
-    scenarios = {}
+    scenarios: dict[str, None] = {}
     for character in scene.characters.values():
         expand = speaker_macros(macros, character, scene.persona)
         description = expand(character.description).strip()
