@@ -58,7 +58,7 @@ def test_weights_survive_in_shards_of_any_float_type(folder, dtype):
         {"rope_parameters": LLAMA3_ROPE | {"rope_theta": 500000}},
     ],
 )
-def test_llama_3_rope_matches_llama_cpps_converter(folder, config):
+def test_llama_3_rope_slows_only_long_wavelengths(folder, config):
     factors = tensors_of(import_(write_checkpoint(folder, **config)))["rope_freqs.weight"]
     np.testing.assert_allclose(factors, [1, 1, 1, 1, 2.6945, 8, 8, 8], atol=1e-4)
 
