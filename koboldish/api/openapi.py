@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from types import UnionType
-from typing import Any, get_args
+from typing import Any, Union, get_args, get_origin
 
 import msgspec
 from aiohttp import web
@@ -40,7 +40,7 @@ def describe_api(routes: Iterable[Route]) -> dict[str, Any]:
 def _json_reply(route: Route) -> Any:
     """The part of the handler's return type that becomes JSON."""
     kind = route.reply_type
-    options = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
     data = [option for option in options if option and not _is_response(option)]
     return data[0] if len(data) == 1 else Any
 

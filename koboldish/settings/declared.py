@@ -13,6 +13,7 @@ from koboldish.settings.flags import flags_of, setting, switch
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Threads = Annotated[int, Meta(le=512)]
 KvType = Literal["f16", "bf16", "q8_0", "q5_1", "q4_0", "0", "1", "2"]
+Rope = Annotated[tuple[Annotated[float, Meta(ge=0, le=1e12)], ...], Meta(max_length=2)]
 JsonObject = dict[str, Any]
 
 
@@ -34,12 +35,10 @@ class _Model:
     loramult: Annotated[float, Meta(ge=-100, le=100)] = setting(
         1.0, "N", "How strongly the adapters apply."
     )
-    ropeconfig: Annotated[tuple[Annotated[float, Meta(ge=0, le=1e12)], ...], Meta(max_length=2)] = (
-        setting(
-            (),
-            "N",
-            "RoPE's frequency scale, then its base (10000). A scale of 0 keeps the model's.",
-        )
+    ropeconfig: Rope = setting(
+        (),
+        "N",
+        "RoPE's frequency scale, then its base (10000). A scale of 0 keeps the model's.",
     )
     overridekv: str = setting(
         "", "KEY=TYPE:VALUE", "Replace GGUF metadata; commas separate entries.", "--override-kv"
@@ -61,8 +60,8 @@ class _Speed:
     batchsize: Annotated[int, Meta(le=16384)] = setting(
         512, "TOKENS", "Tokens read at a time.", "--blasbatchsize", "--batch-size", "-b"
     )
-    parallelrequests: Annotated[int, Meta(ge=1, le=64)] = setting(
-        4, "N", "How many requests may run together."
+    parallelrequests: Annotated[int, Meta(ge=1)] = setting(
+        4, "N", "How many requests may run together, up to 16."
     )
     flashattention: bool = switch("Insist on flash attention.", "--flash-attn", "-fa")
     noflashattention: bool = switch("Turn flash attention off.")

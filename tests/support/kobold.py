@@ -6,11 +6,12 @@ CHECK = "/api/extra/generate/check"
 ABORT = "/api/extra/abort"
 PERF = "/api/extra/perf"
 
+ONCE_UPON_A = "A tale.\nOnce upon a"  # the test model goes on with " time"
 ENDLESS = {"prompt": "Once upon a time", "max_length": 800, "ban_eos_token": True}
 
 
 def generate(server, **fields):
-    response = server.post(GENERATE, {"prompt": "Once upon a", "max_length": 4} | fields)
+    response = server.post(GENERATE, {"prompt": ONCE_UPON_A, "max_length": 4} | fields)
     assert response.status == 200, response.text
     return response.json()["results"][0]
 

@@ -1,0 +1,24 @@
+"""Real clients against the real program. They are large, so they have a command of their own:
+
+    .venv/bin/pytest tests/clients/check_*.py
+
+Each is installed on first use, into the user's cache folder. SillyTavern needs Node and chromium.
+"""
+
+import pytest
+
+from koboldish.folders import Folders
+from tests.support.server import serve_process
+
+
+@pytest.fixture(scope="session")
+def clients_folder():
+    folder = Folders(None).cache / "clients"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def koboldish(model_path):
+    with serve_process("--model", model_path, "--contextsize", 4096) as server:
+        yield server
