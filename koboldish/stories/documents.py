@@ -78,7 +78,6 @@ class Story(Named):
     use_template: bool = False
     sampling: Json = {}
     notes: str = ""
-    draft: str = ""
 
 
 class Character(Named):

@@ -191,7 +191,9 @@ LITE_SAVES = {
         [("assistant", "", "A door."), ("user", "", "knock"), ("assistant", "", "It opens.")],
     ),
     "chat": (
-        files.lite_save(3, "\nAsh: Hi\nBo: Y", "o\nPS: x", chatname="Ash", chatopponent="Al||$||Bo"),
+        files.lite_save(
+            3, "\nAsh: Hi\nBo: Y", "o\nPS: x", chatname="Ash", chatopponent="Al||$||Bo"
+        ),
         [("user", "Ash", "Hi"), ("assistant", "Bo", "Yo\nPS: x")],
     ),
     "instruct": (
@@ -199,7 +201,9 @@ LITE_SAVES = {
         [("user", "", "Hi"), ("assistant", "", "Yo")],
     ),
     "literal tags": (
-        files.lite_save(4, "\nQ:\nHi\nA:\nYo", instruct_starttag="\\nQ:\\n", instruct_endtag="\\nA:"),
+        files.lite_save(
+            4, "\nQ:\nHi\nA:\nYo", instruct_starttag="\\nQ:\\n", instruct_endtag="\\nA:"
+        ),
         [("user", "", "Hi"), ("assistant", "", "Yo")],
     ),
 }
@@ -227,10 +231,15 @@ def test_a_classic_story_keeps_its_alternatives_and_world_info(store):
     record = store.record(Kind.STORY, story.id)
     first, second, _ = record.path()
     others = {node.text for node in record.nodes if node.parent == first.slot}
-    assert (second.text, others) == (" It was cold.", {second.text, " It was hot.", " A fox barked."})
+    assert (second.text, others) == (
+        " It was cold.",
+        {second.text, " It was hot.", " A fox barked."},
+    )
     assert store.fields(Lorebook, book.id).entries[0].keys == ["mill", "wheel"]
     assert json.loads(exported(store, story, "kobold")).items() >= save.items()
-    assert exported(store, story, "text").decode() == "The café was dark. It was cold.\nNobody came."
+    assert (
+        exported(store, story, "text").decode() == "The café was dark. It was cold.\nNobody came."
+    )
 
 
 def test_a_united_story():

@@ -21,7 +21,12 @@ def test_halves_of_a_character_join_and_a_stop_string_cuts():
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
-@given(st.binary(max_size=12), st.text("ab🦊歪", max_size=8), st.sets(st.integers(0, 40)), st.text("ab"))
+@given(
+    st.binary(max_size=12),
+    st.text("ab🦊歪", max_size=8),
+    st.sets(st.integers(0, 40)),
+    st.text("ab"),
+)
 def test_tokens_always_join_to_the_text(junk, words, edges, edited):
     data = words.encode() + junk
     text = data.decode(errors="replace")

@@ -78,7 +78,9 @@ def test_an_adventure():
 
 
 def test_a_chat_is_laid_out_in_sillytaverns_order():
-    lore = [Entry(constant=True, content=place.value, position=place, depth=2) for place in Position]
+    lore = [
+        Entry(constant=True, content=place.value, position=place, depth=2) for place in Position
+    ]
     lore += [Entry(constant=True, content="weightier", order=101)]
     zoe = Character(
         "Zoë",
@@ -146,7 +148,7 @@ def test_a_prompt_fits_and_keeps_its_memory_and_its_end(mode, parts, room, can_s
 def test_a_model_that_cannot_splice_keeps_its_start_for_many_turns():
     def starts(can_splice):
         chats = (scene(Mode.CHAT, *["Some words here."] * turn) for turn in range(100, 160))
-        return {build(chat, 600, can_splice=can_splice).fit.start.node for chat in chats}
+        return {build(chat, 500, can_splice=can_splice).fit.start.node for chat in chats}
 
     assert len(starts(True)) == 60
     assert len(starts(False)) <= 8

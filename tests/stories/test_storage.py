@@ -131,7 +131,9 @@ def test_a_scenario_opens_with_text_and_adds_its_cast_once(store, name):
 def test_migrations(tmp_path):
     path, version = tmp_path / "old.sqlite3", len(MIGRATIONS)
     with closing(connect(path)) as db:
-        db.execute("INSERT INTO documents VALUES (1, 'k', 'i', 1, 'Kept', '', '', '', 0, 0, '', '')")
+        db.execute(
+            "INSERT INTO documents VALUES (1, 'k', 'i', 1, 'Kept', '', '', '', 0, 0, '', '')"
+        )
     step = ["ALTER TABLE documents ADD COLUMN colour TEXT DEFAULT 'red'"]
 
     with pytest.raises(sqlite3.OperationalError):

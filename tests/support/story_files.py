@@ -23,7 +23,9 @@ def png(*extra_chunks, **cards):
     ]
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 2, 0, 0, 0))
     pixels = chunk(b"IDAT", zlib.compress(b"\0\xc8\x64\x32"))
-    return b"".join([b"\x89PNG\r\n\x1a\n", header, pixels, *texts, *extra_chunks, chunk(b"IEND", b"")])
+    return b"".join(
+        [b"\x89PNG\r\n\x1a\n", header, pixels, *texts, *extra_chunks, chunk(b"IEND", b"")]
+    )
 
 
 def zipped(files, method=zipfile.ZIP_DEFLATED):
@@ -76,7 +78,12 @@ def card(version=2, **changes):
 
 def world_info():
     entry = {"uid": 3, "key": ["heron"], "keysecondary": ["dusk"], "selectiveLogic": 2}
-    entry |= {"content": "A heron owns the weir.", "order": "20", "sticky": None, "automationId": "x"}
+    entry |= {
+        "content": "A heron owns the weir.",
+        "order": "20",
+        "sticky": None,
+        "automationId": "x",
+    }
     return {"name": "River", "entries": {"3": entry}, "colour": "green"}
 
 
@@ -85,7 +92,11 @@ def chat_lines():
         {
             "user_name": "unused",
             "character_name": "unused",
-            "chat_metadata": {"note_prompt": "It rains.", "note_depth": 2, "variables": {"gold": 3}},
+            "chat_metadata": {
+                "note_prompt": "It rains.",
+                "note_depth": 2,
+                "variables": {"gold": 3},
+            },
         },
         {"name": "Zoë", "is_user": False, "mes": "Shut.", "send_date": 1700000000000},
         {"name": "Ash", "is_user": True, "mes": "Flour\u2028please.", "extra": {"bias": "x"}},
@@ -107,7 +118,10 @@ def chat(lines=None):
 
 
 def classic_story(**changes):
-    alternatives = {"Selected Text": " It was cold.", "Alternative Text": [{"Text": " It was hot."}]}
+    alternatives = {
+        "Selected Text": " It was cold.",
+        "Alternative Text": [{"Text": " It was hot."}],
+    }
     return {
         "gamestarted": True,
         "prompt": "The café was dark.",
