@@ -24,7 +24,7 @@ ANYTHING = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(options=ANYTHING, logits=st.lists(EXTREMES, min_size=1, max_size=6))
 def test_extreme_settings_still_pick_an_offered_token(vocabulary, options, logits):
     offered = dict(enumerate(logits, 500))

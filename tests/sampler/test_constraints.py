@@ -84,8 +84,8 @@ def test_only_the_same_grammar_is_resumed(vocabulary, gbnf, rest):
         ("now (<call>)", "then <call>", False),
         ("^ <call>$", "so <call>", False),
         ("^ (<call>)$", "<call>", True),
-        ("<cal", "<calm", False),  # woken, it would have had no way on
-        ("<cal", "<calm <call>", True),
+        ("<ca", "<cat", False),  # "cat" is one token: woken, it would have had no way on
+        ("<ca", "<cat <call>", True),
     ],
 )
 def test_lazy_grammars(vocabulary, pattern, text, wakes):
@@ -129,6 +129,22 @@ def test_a_thought_that_the_prompt_closed_is_not_ended_again(vocabulary):
     assert write(sampler, vocabulary, 2) == [FILLER, FILLER]
 
 
+@pytest.mark.parametrize("thought", ["<think>So.</think>\n\n", "a<think></think>"])
+def test_tags_count_however_they_are_tokenized(vocabulary, thought):
+    tokens = vocabulary.tokenize(thought)
+    sampler = greedy(vocabulary, thinking_budget=budget(8))
+    assert offer(sampler, vocabulary, tokens)
+    assert write(sampler, vocabulary, 12) == [FILLER] * 12
+    assert offer(sampler, vocabulary, spell(vocabulary, "<think>"))
+    assert write(sampler, vocabulary, 9)[7:] == [FILLER, vocabulary.tokenize("</think>")[0]]
+
+
+def test_the_budget_lets_a_character_finish(vocabulary):
+    sampler = greedy(vocabulary, thinking_budget=budget(1))
+    assert offer(sampler, vocabulary, spell(vocabulary, "<think>🦊"))
+    assert write(sampler, vocabulary, 1) == vocabulary.tokenize("</think>")[:1]
+
+
 def test_a_grammar_outranks_the_budget(vocabulary):
     spent = budget(0, prefill=tuple(vocabulary.tokenize("<think>")))
     sampler = greedy(vocabulary, Grammar(gbnf="root ::= <[600]>+"), thinking_budget=spent)
@@ -140,4 +156,12 @@ def test_a_lazy_grammar_sleeps_through_thoughts(vocabulary):
     sampler = greedy(vocabulary, grammar, thinking_budget=budget(-1))
     for text in ("<think>", "<call> maybe", "</think>", "<call>"):
         assert offer(sampler, vocabulary, vocabulary.tokenize(text))
+    assert not offer(sampler, vocabulary, [FILLER])
+
+
+def test_the_end_of_a_thought_can_be_the_trigger(vocabulary):
+    thinking = ThinkingBudget(tokens=-1, start_tag="<think>", end_tags=("</think>", "<call>"))
+    grammar = Grammar(gbnf=CALL, trigger_patterns=("<call>",))
+    sampler = greedy(vocabulary, grammar, thinking_budget=thinking)
+    assert offer(sampler, vocabulary, vocabulary.tokenize("<think>hm<call>"))
     assert not offer(sampler, vocabulary, [FILLER])

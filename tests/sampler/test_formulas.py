@@ -101,7 +101,7 @@ def test_smoothing_follows_temperature(vocabulary, curve):
     assert distribution(vocabulary, LOGITS, **options) == close_to(expected)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(
     history=st.lists(st.sampled_from(list(LOGITS)), max_size=12),
     window=st.integers(-1, 14),

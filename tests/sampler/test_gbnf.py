@@ -51,7 +51,7 @@ def combine(parts):
 ATOMS = [('"a"', "a"), ('"aé"', "aé"), ('""', ""), ("[^a]", "[^a]"), (".", "."), ("x", "b?")]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(
     pair=st.recursive(st.sampled_from(ATOMS), combine, max_leaves=6),
     texts=st.lists(st.text("abé", max_size=5), min_size=4, max_size=4),
@@ -76,7 +76,7 @@ def chain(levels, body, last):
 
 BAD_GRAMMARS = {
     "line 1, column 11: expected '\\)'": "root ::= (",
-    "line 2, column 11: .* never closed": 'root ::= x\nx ::= "歪é\\"',
+    "line 2, column 12: .* never closed": 'root ::= x\nx ::= "歪é\\"',
     "needs a rule named 'root'": 'start ::= "a"',
     "needs a rule named 'x'": "root ::= x",
     "expected '::='": "root = x",
@@ -119,7 +119,7 @@ def test_large_honest_grammars_work(vocabulary):
     assert matches(vocabulary, BRACKETS, "(" * 1000 + ")" * 1000)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(st.text('"[]^-()|*+?{},02<>!.\\x#\n é:=', max_size=12))
 def test_any_text_compiles_or_is_refused(vocabulary, body):
     try:

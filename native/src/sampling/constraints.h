@@ -3,9 +3,8 @@
 
 #include <regex>
 
-#include "common.h"
 #include "grammar/matcher.h"
-#include "llama-cpp.h"
+#include "thinking.h"
 
 namespace kb {
 
@@ -15,9 +14,7 @@ public:
 
     void set_grammar(std::string_view gbnf, const std::vector<std::string> & trigger_patterns,
                      llama_tokens trigger_tokens, const llama_tokens & prefill);
-    void set_thinking_budget(int32_t tokens, const std::string & start_tag,
-                             const std::vector<std::string> & end_tags,
-                             const llama_tokens & prefill);
+    void set_thinking(Thinking thinking, const llama_tokens & prefill);
     // Does nothing unless both have the same grammar.
     void resume_grammar(const Constraints & earlier);
 
@@ -32,27 +29,25 @@ public:
 private:
     struct Progress {
         llama_token token = LLAMA_TOKEN_NULL;  // the one that led here
-        std::optional<Position> position;      // nothing until the grammar is triggered
-        size_t heard = 0;                      // how many of `heard_`
+        size_t text_end = 0;
+        std::optional<Position> position;  // nothing until the grammar is triggered
+        Thought thought;
     };
 
-    bool thinking() const;
     std::optional<Position> advance(Position from, llama_token token);
-    void listen_for_trigger(llama_token token);
-    std::optional<Position> replay_heard(size_t bytes);
+    std::optional<Position> find_trigger();
+    std::optional<Position> read_from(size_t offset);
 
     const llama_vocab * vocab_;
-    std::vector<Progress> trail_ = {{}};
+    std::vector<Progress> trail_ = std::vector<Progress>(1);
+    std::string text_;  // the thinking budget's prefill, then the reply
 
     std::string gbnf_;
     std::optional<Matcher> matcher_;
     std::vector<std::regex> trigger_patterns_;
     llama_tokens trigger_tokens_;
-    llama_tokens heard_;  // written outside thoughts while the grammar slept
 
-    llama_sampler_ptr budget_;
-    llama_sampler_ptr budget_at_start_;
-    llama_tokens end_of_thought_;
+    std::optional<Thinking> thinking_;
 };
 
 }  // namespace kb

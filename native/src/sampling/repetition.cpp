@@ -1,13 +1,13 @@
 #include "repetition.h"
 
 #include <algorithm>
-#include <cfloat>
 
 namespace kb {
 namespace {
 
 // llama.cpp allocates DRY's whole window at once.
 constexpr int32_t MAX_DRY_RANGE = 1 << 18;
+constexpr float MAX_DRY_PENALTY = 1e30f;  // an infinite one would be a ban
 
 }  // namespace
 
@@ -65,7 +65,7 @@ void Repetition::apply_dry(std::vector<float> & logits) {
     llama_token_data_array seen = {distinct_.data(), distinct_.size(), -1, false};
     llama_sampler_apply(dry_.get(), &seen);
     for (const llama_token_data & token : distinct_) {
-        logits[token.id] += std::max(token.logit, -FLT_MAX / 2);  // a penalty is never a ban
+        logits[token.id] += std::max(token.logit, -MAX_DRY_PENALTY);
     }
 }
 

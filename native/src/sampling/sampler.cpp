@@ -204,8 +204,8 @@ kb_status kb_sampler_set_thinking_budget(kb_sampler * sampler, int32_t tokens,
                                          const char * start_tag, kb_text_list end_tags,
                                          kb_id_list prefill) {
     return kb::guard([&] {
-        sampler->constraints.set_thinking_budget(tokens, start_tag, strings(end_tags),
-                                                 checked_tokens(sampler->model, prefill));
+        sampler->constraints.set_thinking({sampler->model.vocab, tokens, start_tag, strings(end_tags)},
+                                          checked_tokens(sampler->model, prefill));
     });
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 // Work is counted, not timed, so a grammar fails alike on every machine. Testing one thread is 1.
 constexpr size_t MAX_WORK = 60'000'000;
-constexpr size_t EXPANSION_WORK = 64;
+constexpr size_t EXPANSION_WORK = 100;
 // Memory is counted in threads, of 8 bytes each.
 constexpr size_t MAX_STORED = 4'000'000;
 constexpr size_t TABLE_ENTRY = 10;
