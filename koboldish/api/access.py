@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ipaddress
+import logging
 import socket
 from urllib.parse import urlsplit
 
@@ -12,6 +13,10 @@ from koboldish.api.guesses import Guesses
 from koboldish.api.replies import HttpError
 from koboldish.api.routing import Access
 from koboldish.settings.declared import Settings
+
+log = logging.getLogger(__name__)
+
+MAX_LOGGED_REFUSALS = 20
 
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP", "CF-Connecting-IP")
 _PRIVATE = (Access.OWN_PAGE, Access.ADMIN)
@@ -26,13 +31,13 @@ class Gate:
         self._password = settings.password
         self._admin_password = settings.adminpassword
         self._guesses = Guesses()
+        self._logged: set[str] = set()
 
     def check_caller(self, request: web.Request, access: Access) -> None:
         """Refuses a foreign Host or a foreign page."""
         name = _host_name(request.headers.get("Host", "localhost"))
         if not (_is_address(name) or is_loopback(name) or {name, "*"} & self._hosts):
-            raise HttpError(
-                403,
+            raise self._refusal(
                 f"This server does not answer to the name {name!r}. If that name is yours, "
                 "start koboldish with --allowhost and the name.",
             )
@@ -41,10 +46,9 @@ class Gate:
         if access in _PRIVATE:
             raise HttpError(403, "Only koboldish's own page may use this route, even with --cors.")
         origin = request.headers.get("Origin", "ORIGIN")
-        raise HttpError(
-            403,
-            "Requests from another site's page are refused. If you trust that site, "
-            f"start koboldish with --cors {origin}",
+        raise self._refusal(
+            "A request from another site's page was refused. If you trust that site, "
+            f"start koboldish with --cors {origin}"
         )
 
     def allows_page(self, request: web.Request, access: Access) -> bool:
@@ -79,6 +83,13 @@ class Gate:
 
     def has_password(self, request: web.Request) -> bool:
         return not self._password or self._knows(request, self._password, self._admin_password)
+
+    def _refusal(self, message: str) -> HttpError:
+        # A browser hides the reply from a refused page, so the console must say it too.
+        if message not in self._logged and len(self._logged) < MAX_LOGGED_REFUSALS:
+            self._logged.add(message)
+            log.warning("%.300s", message)
+        return HttpError(403, message)
 
     def _knows(self, request: web.Request, *passwords: str) -> bool:
         offered = _offered_password(request)

@@ -1,5 +1,7 @@
 """The route table, and what happens around every handler."""
 
+import asyncio
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -71,7 +73,10 @@ def _bind(route: Route) -> Handler:
 
 async def _read_body(request: web.Request, kind: type) -> object:
     raw = await request.read()
-    data = parse_json(raw) if raw.strip() else {}
+    if len(raw) > MIB:
+        data = await asyncio.to_thread(parse_json, raw)  # other clients' streams go on meanwhile
+    else:
+        data = parse_json(raw) if raw.strip() else {}
     if isinstance(kind, type) and issubclass(kind, GenerationFields):
         return read_fields(data, kind, request.app[RUNTIME].generation_defaults)
     return convert(data, kind)

@@ -1,10 +1,11 @@
 """Whose generation is whose: lets a client check and abort its own jobs, and no one else's."""
 
+import asyncio
 import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -14,7 +15,7 @@ from koboldish.engine.engine import Engine
 from koboldish.engine.events import Ending, Event, Finished, Started, Text, Usage
 from koboldish.engine.job import Job
 from koboldish.engine.request import Request
-from koboldish.errors import BusyError
+from koboldish.errors import BusyError, KoboldishError
 from koboldish.llama.token import SampledToken
 
 log = logging.getLogger(__name__)
@@ -52,16 +53,18 @@ class Reply:
 class Generation:
     """An engine job that remembers what it has passed on."""
 
-    def __init__(self, job: Job, request: Request, client: Client, genkey: str) -> None:
+    def __init__(self, job: Job, client: Client, genkey: str) -> None:
         self.client = client
         self.genkey = genkey
-        self.replies = [Reply() for _ in range(request.choices)]
+        self.replies = [Reply() for _ in range(job.request.choices)]
         self.started = False
         self.aborted = False
         self.shielded_until = 0.0
-        self._job = job
+        self._job: Job | None = job
 
     async def __aiter__(self) -> AsyncIterator[Event]:
+        if self._job is None:
+            return
         async for event in self._job:
             match event:
                 case Started():
@@ -73,6 +76,7 @@ class Generation:
                     self.replies[choice].ending = ending
                     self.replies[choice].usage = usage
             yield event
+        self._job = None  # it holds the whole prompt, and this is kept for a while
 
     @property
     def finished(self) -> bool:
@@ -85,7 +89,8 @@ class Generation:
 
     def abort(self) -> None:
         self.aborted = True
-        self._job.cancel()
+        if self._job:
+            self._job.cancel()
 
 
 class Jobs:
@@ -96,6 +101,7 @@ class Jobs:
         self._live: list[Generation] = []
         self._ended: deque[Generation] = deque(maxlen=REMEMBERED_JOBS)
         self._seconds_between_jobs = seconds_between_jobs
+        self._settling: set[asyncio.Task[None]] = set()
         self._next_turns: dict[str, float] = {}
 
     @property
@@ -119,7 +125,7 @@ class Jobs:
             self._take_turn(client.address)
             log.debug("Memory %r, prompt %r", request.memory, request.prompt)
         with await engine.submit(request) as job:
-            generation = Generation(job, request, client, genkey)
+            generation = Generation(job, client, genkey)
             if request.read_ahead:
                 yield generation
                 return
@@ -169,13 +175,26 @@ class Jobs:
         self.total += 1
         self.idle_since = time.monotonic()
         if generation.finished:
-            self.last_reply = generation.replies[0]
-            log.debug("Reply %r", self.last_reply.text)
-        elif not generation.aborted and not generation.genkey:
+            self._record(generation)
+            return
+        settling = asyncio.create_task(self._record_when_stopped(generation))
+        self._settling.add(settling)
+        settling.add_done_callback(self._settling.discard)
+        if not generation.aborted and not generation.genkey:
             # This client hung up, and its abort may still be on the way. One SillyTavern
             # serves many people, so that abort must not fall on the job that is left.
             for other in self._owned(self._live, generation.client, ""):
                 other.shielded_until = time.monotonic() + LATE_ABORT_SECONDS
+
+    async def _record_when_stopped(self, generation: Generation) -> None:
+        with suppress(KoboldishError):
+            await generation.finish()
+        self._record(generation)
+
+    def _record(self, generation: Generation) -> None:
+        if generation.started:
+            self.last_reply = generation.replies[0]
+            log.debug("Reply %r", self.last_reply.text)
 
     def _take_turn(self, address: str) -> None:
         if not self._seconds_between_jobs:

@@ -26,21 +26,26 @@ async def listen(app: web.Application, settings: Settings) -> AsyncIterator[str]
     runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
-        host = settings.host.strip("[]")
+        host = settings.host
         port = await _open_sites(runner, host, settings.port, certificate)
         scheme = "https" if certificate else "http"
-        if host in _EVERY_ADDRESS:
-            for address in _lan_addresses():
-                log.info("On your network: %s://%s:%d", scheme, address, port)
-        if host and not is_loopback(host) and not settings.password:
-            log.warning(
-                "Anyone on your network can use this server and read its stories. "
-                "Add --password to keep them out."
-            )
+        announce_exposure(settings, scheme, port)
         name = "localhost" if host in ("", *_EVERY_ADDRESS) else host
         yield f"{scheme}://{f'[{name}]' if ':' in name else name}:{port}"
     finally:
         await runner.cleanup()
+
+
+def announce_exposure(settings: Settings, scheme: str, port: int) -> None:
+    host = settings.host
+    if host in _EVERY_ADDRESS:
+        for address in _lan_addresses():
+            log.info("On your network: %s://%s:%d", scheme, address, port)
+    if host and not is_loopback(host) and not settings.password:
+        log.warning(
+            "Anyone on your network can use this server and read its stories. "
+            "Add --password to keep them out."
+        )
 
 
 async def _open_sites(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,8 @@ from koboldish.llama.grammar import schema_to_grammar
 from koboldish.llama.model import Model
 from koboldish.llama.sampler_settings import DEFAULT_ORDER, Grammar, SamplerSettings, Step
 from koboldish.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 DEFAULT_LOGPROBS = 5
 MAX_BIAS = 100
@@ -31,7 +34,10 @@ def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequen
     engine = runtime.engine
     lengths = (fields.max_completion_tokens, fields.max_tokens, fields.max_length)
     default_length = min(runtime.settings.defaultgenamt, engine.context_size // 2)
-    guided = bool(fields.negative_prompt) and engine.options.guidance
+    guided = bool(fields.negative_prompt) and fields.guidance_scale != 1
+    if guided and not engine.options.guidance:
+        log.warning("A request's negative prompt is ignored. It needs --enableguidance.")
+        guided = False
     sampling = sampler_settings(fields, engine.model)
     request = Request(
         prompt=prompt,

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from koboldish.api import app
+from koboldish.api import app, listen
 from koboldish.api.guesses import FREE_GUESSES, Guesses
 from koboldish.api.jobs import Client, Jobs
 from koboldish.api.routing import Access
 from koboldish.engine.request import Request
+from koboldish.settings.declared import Settings
 from tests.support.kobold import GENERATE, PERF
 from tests.support.server import serve
 
@@ -108,6 +109,24 @@ def test_the_library_and_admin_routes_are_declared_so():
 def test_a_refusal_names_the_flag_that_would_allow_it(headers, advice):
     with serve(password="x") as server:
         assert advice in server.get(PERF, headers).error
+
+
+def test_the_console_explains_a_refused_page_once(caplog):
+    with serve() as server:
+        for _ in range(2):
+            server.get(PERF, {"Origin": TRUSTED})
+    assert caplog.text.count(f"--cors {TRUSTED}") == 1
+
+
+@pytest.mark.parametrize(
+    ("host", "password", "shown", "warned"),
+    [("0.0.0.0", "", True, True), ("0.0.0.0", "x", True, False), ("::1", "", False, False)],
+)
+def test_opening_to_the_network_is_announced(monkeypatch, caplog, host, password, shown, warned):
+    monkeypatch.setattr(listen, "_lan_addresses", lambda: ["192.0.2.7"])
+    with caplog.at_level("INFO"):
+        listen.announce_exposure(Settings(host=host, password=password), "http", 5001)
+    assert ("http://192.0.2.7:5001" in caplog.text, "--password" in caplog.text) == (shown, warned)
 
 
 def test_other_machines_are_no_admins_without_an_admin_password():

@@ -93,7 +93,7 @@ def test_a_closed_socket_stops_the_writing(server, engine, seen_events, caplog, 
         wait_until(lambda: any(isinstance(event, Text) for event in seen_events))
     wait_until(lambda: engine.jobs == 0)
     assert server.get(PERF).json()["idle"] == 1
-    assert server.get(PERF).json()["stop_reason"] == -1  # nothing ran to its end
+    assert wait_until(lambda: server.get(PERF).json()["last_token_count"]) < 800
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 

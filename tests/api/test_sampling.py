@@ -150,3 +150,17 @@ def test_a_grammar_can_go_on_where_it_stopped(server, force):
     assert generate(server, **fields)["text"] == "one"
     assert generate(server, **fields, grammar_retain_state=True)["text"] == "two"
     assert generate(server, **fields)["text"] == "one"
+
+
+def test_guidance_needs_its_flag(server, model, caplog):
+    plain = {"temperature": 0, "max_length": 2}
+    guided = plain | {
+        "negative_prompt": "Once upon a time. Once upon a time.",
+        "guidance_scale": 50,
+    }
+    unguided = generate(server, **plain)["text"]
+    assert generate(server, **guided)["text"] == unguided
+    assert "--enableguidance" in caplog.text
+    with serve(model=str(model.path), enableguidance=True, contextsize=256, cachedisk=0) as able:
+        assert able.get("/api/extra/version").json()["guidance"]
+        assert generate(able, **guided)["text"] != unguided
