@@ -44,7 +44,7 @@ class ChatTemplates:
         if adapter and not choice:
             choice = "adapter"
             self._sources[choice] = template_source(adapter)
-        self.names = tuple(self._sources)
+        self.names = tuple(sorted(self._sources))
         self._chosen = bool(choice)
         self._default = choice or next((n for n in ("default", "tool_use") if n in own), CHATML)
         self.has_template = self._chosen or self._default != CHATML

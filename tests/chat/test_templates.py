@@ -26,11 +26,13 @@ TOOLS = (Tool(**WEATHER),)
 
 
 @pytest.fixture(scope="module")
-def vocabulary(llama_source):
+def vocabulary(llama_source, polyglot):
     with ExitStack() as stack:
 
         @cache
         def load(name):
+            if name == "polyglot":
+                return polyglot
             path = llama_source / "models" / f"ggml-vocab-{name}.gguf"
             return stack.enter_context(Model(path, ModelOptions(vocabulary_only=True)))
 
@@ -130,7 +132,7 @@ def test_a_reply_that_breaks_the_format_is_not_lost(family):
 
 
 def test_every_template_takes_any_chat(vocabulary, llama_source):
-    model = vocabulary("llama-spm")
+    model = vocabulary("polyglot")
     call = ToolCall("get_weather", '{"city": "Bergen"}', "abcdefghi")
     history = (
         Message("system", "Be brief."),
@@ -256,18 +258,18 @@ def test_a_bad_template_is_explained_and_runs_no_code(vocabulary, tmp_path, sour
 
 
 def test_infill_in_both_orders_keeps_what_is_near_the_gap(vocabulary):
-    model = vocabulary("starcoder")
+    model = vocabulary("polyglot")
 
     def text(*arguments, room=100, **options):
         tokens = infill_prompt(model, *arguments, room=room, **options)
         assert len(tokens) < room
         return model.detokenize(tokens, special=True)
 
-    assert text("a", "b") == "<fim_prefix>a<fim_suffix>b<fim_middle>"
-    assert text("a", "b", suffix_first=True) == "<fim_suffix>b<fim_prefix>a<fim_middle>"
-    assert text("a", "b", related=[RelatedFile("c", "c.py")]).endswith(
-        "c.py\nc\n\n" + text("a", "b")
+    assert text("a", "b") == "<|fim_prefix|>a<|fim_suffix|>b<|fim_middle|>"
+    assert text("a", "b", suffix_first=True) == "<|fim_suffix|>b<|fim_prefix|>a<|fim_middle|>"
+    assert text("a", "b", related=[RelatedFile("c", "c.py")]) == (
+        "<|file_sep|>c.py\nc\n<|file_sep|>\n" + text("a", "b")
     )
     assert text("123456789" * 9, "987654321" * 9, room=12) == (
-        "<fim_prefix>456789<fim_suffix>98<fim_middle>"
+        "<|fim_prefix|>456789<|fim_suffix|>98<|fim_middle|>"
     )

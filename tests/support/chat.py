@@ -6,6 +6,8 @@ from typing import NamedTuple
 import gguf
 import numpy as np
 
+HELLO = [{"role": "user", "content": "Hello"}]
+CHAT = {"model": "any", "messages": HELLO, "temperature": 0}
 WEATHER = {
     "name": "get_weather",
     "description": "Today's weather in a city.",
@@ -22,7 +24,7 @@ class Family(NamedTuple):
     calls: str  # get_weather for Oslo and then, if the format allows several, for Rome
     answer: str = "Take a coat."
     thought: str | None = None  # "It is cold." and then the answer
-    vocabulary: str = "llama-spm"
+    vocabulary: str = "polyglot"  # or one in llama.cpp's models/
 
 
 _HERMES = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "%s"}}\n</tool_call>'
@@ -41,21 +43,19 @@ FAMILIES = {
         "Qwen-Qwen3-0.6B",
         _twice(_HERMES, "\n"),
         thought="<think>\nIt is cold.\n</think>\n\nTake a coat.",
-        vocabulary="qwen35",
     ),
     "qwen35": Family(
         "Qwen3.5-4B",
         "</think>\n\n" + _twice(_XML, "\n"),
         answer="</think>\n\nTake a coat.",
         thought="It is cold.\n</think>\n\nTake a coat.",
-        vocabulary="qwen35",
     ),
     "llama3": Family(
         "meta-llama-Llama-3.1-8B-Instruct",
         '{"name": "get_weather", "parameters": {"city": "Oslo"}}',
         vocabulary="llama-bpe",
     ),
-    "gemma2": Family("google-gemma-2-2b-it", _twice(_HERMES, "\n")),
+    "gemma2": Family("google-gemma-2-2b-it", _twice(_HERMES, "\n"), vocabulary="llama-spm"),
     "gemma4": Family(
         "google-gemma-4-31B-it",
         _twice(_GEMMA),
@@ -72,7 +72,6 @@ FAMILIES = {
         f"</think><｜tool▁calls▁begin｜>{_twice(_DEEPSEEK)}<｜tool▁calls▁end｜>",
         answer="</think>Take a coat.",
         thought="It is cold.</think>Take a coat.",
-        vocabulary="qwen35",
     ),
     "gpt-oss": Family(
         "openai-gpt-oss-120b",
@@ -88,33 +87,50 @@ def template_path(llama_source, file):
     return llama_source / "models" / "templates" / f"{file}.jinja"
 
 
-def copy_gguf(source, target, extra):
-    """`source`, with more metadata."""
-    reader = gguf.GGUFReader(source)
-    architecture = reader.fields["general.architecture"].contents()
-    types = {str: "STRING", int: "UINT32", float: "FLOAT32"}
-    with closing(gguf.GGUFWriter(target, architecture)) as writer:
-        for key, field in reader.fields.items():
-            if not key.startswith("GGUF.") and key not in ("general.architecture", *extra):
-                writer.add_key_value(key, field.contents(), *field.types)
-        for key, value in extra.items():
-            writer.add_key_value(key, value, gguf.GGUFValueType[types[type(value)]])
-        for tensor in reader.tensors:
-            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-        _write(writer)
-    return target
+_CONTROL_TOKENS = """
+    <unk> <s> </s> <|im_start|> <|im_end|> <|fim_prefix|> <|fim_suffix|> <|fim_middle|> <|file_sep|>
+    [INST] [/INST] [TOOL_CALLS] [ARGS] [THINK] [/THINK]
+    <|start|> <|end|> <|channel|> <|message|> <|constrain|> <|call|> <|return|>
+    <|channel> <channel|> <|tool_call> <tool_call|> <|turn> <turn|>
+    <｜User｜> <｜Assistant｜> <｜tool▁calls▁begin｜> <｜tool▁calls▁end｜>
+    <｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜>
+"""
+_MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down")
+_PRINTED_TOKENS = '<think> </think> <tool_call> </tool_call> <|"|>'
+
+
+def write_polyglot(path, llama_source):
+    """A one-layer Llama with random weights, and every family's template and special tokens.
+
+    Any other text is one token a byte.
+    """
+    kinds = dict.fromkeys(_CONTROL_TOKENS.split(), gguf.TokenType.CONTROL)
+    kinds |= dict.fromkeys(_PRINTED_TOKENS.split(), gguf.TokenType.USER_DEFINED)
+    kinds |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
+    kinds["▁"] = gguf.TokenType.NORMAL
+    with closing(gguf.GGUFWriter(path, "llama")) as writer:
+        _add_shape(writer, context=4096)
+        writer.add_layer_norm_rms_eps(1e-5)
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(list(kinds))
+        writer.add_token_types(list(kinds.values()))
+        writer.add_add_space_prefix(False)
+        writer.add_int32("general.sampling.top_k", 3)
+        for name, family in FAMILIES.items():
+            source = template_path(llama_source, family.file).read_text("utf-8")
+            writer.add_string(f"tokenizer.chat_template.{name}", source)
+        shapes = {"token_embd": (len(kinds), 32), "output_norm": (32,)}
+        shapes |= {f"blk.0.{name}": (32,) for name in ("attn_norm", "ffn_norm")}
+        shapes |= {f"blk.0.{name}": (32, 32) for name in (*_MATRICES, "ffn_gate")}
+        _write(writer, {f"{name}.weight": shape for name, shape in shapes.items()})
+    return path
 
 
 def write_encoder(path):
     """A one-layer BERT with random weights, 32 wide, that reads up to 64 tokens."""
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "▁red", "▁green", "▁fox"]
-    random = np.random.default_rng(1)
     with closing(gguf.GGUFWriter(path, "bert")) as writer:
-        writer.add_context_length(64)
-        writer.add_embedding_length(32)
-        writer.add_feed_forward_length(32)
-        writer.add_block_count(1)
-        writer.add_head_count(1)
+        _add_shape(writer, context=64)
         writer.add_layer_norm_eps(1e-12)
         writer.add_causal_attention(False)
         writer.add_pooling_type(gguf.PoolingType.MEAN)
@@ -129,17 +145,26 @@ def write_encoder(path):
         writer.add_mask_token_id(4)
         layers = {"token_embd": (len(words), 32), "token_types": (2, 32), "position_embd": (64, 32)}
         shapes = {f"{name}.weight": shape for name, shape in layers.items()}
-        for name in "attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down":
+        for name in _MATRICES:
             shapes |= {f"blk.0.{name}.weight": (32, 32), f"blk.0.{name}.bias": (32,)}
         for name in "token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm":
             shapes |= {f"{name}.weight": (32,), f"{name}.bias": (32,)}
-        for name, shape in shapes.items():
-            writer.add_tensor(name, random.normal(0, 0.3, shape).astype(np.float32))
-        _write(writer)
+        _write(writer, shapes)
     return path
 
 
-def _write(writer):
+def _add_shape(writer, context):
+    writer.add_context_length(context)
+    writer.add_embedding_length(32)
+    writer.add_feed_forward_length(32)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+
+
+def _write(writer, shapes):
+    random = np.random.default_rng(1)
+    for name, shape in shapes.items():
+        writer.add_tensor(name, random.normal(0, 0.3, shape).astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
