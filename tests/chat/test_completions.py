@@ -63,10 +63,10 @@ def test_the_ggufs_sampling_applies_where_a_request_gives_none(scripted):
         reply = scripted.complete(
             prompt="The", temperature=1, top_p=1, logprobs=9, extra_body=extra
         )
-        return reply.choices[0].logprobs.top_logprobs[0]
+        return [rival["logprob"] for rival in reply.choices[0].logprobs.content[0]["top_logprobs"]]
 
     assert len(rivals()) == 3
-    assert sum(map(math.exp, rivals().values())) == pytest.approx(1, abs=1e-3)
+    assert sum(map(math.exp, rivals())) == pytest.approx(1, abs=1e-3)
     assert len(rivals(top_k=5)) == 5
 
 
