@@ -4,10 +4,6 @@
 #include <algorithm>
 #include <cstring>
 
-#ifndef KB_LLAMA_PIN
-#define KB_LLAMA_PIN "f5e6915c2"
-#endif
-
 namespace {
 
 constexpr int32_t MAX_SPAN = 256;

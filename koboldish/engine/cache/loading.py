@@ -50,7 +50,7 @@ def _sources(
     for start, cell, length in stretches(missing):
         if span := store.holding(cell):
             restores.append((span, Run(cell - span.id, keep + start, length)))
-        else:
+        elif cell:
             plan.reuse(keep + start, [FRESH] * length)
     return moves, restores
 
