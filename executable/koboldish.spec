@@ -10,8 +10,8 @@ sys.path[0] = str(STAGE)  # from here on, `koboldish` is the staged one
 
 # Optional imports of our dependencies, which a developer's environment may happen to satisfy.
 UNUSED = """
-    IPython PIL _pytest hf_xet hypothesis mypy pydantic pytest readline sentencepiece setuptools
-    tkinter torch transformers
+    IPython PIL _pytest fsspec hf_xet hypothesis mypy pydantic pydantic_core pytest readline
+    sentencepiece setuptools tkinter torch transformers
 """.split()
 # A GPU's driver needs the machine's own copies of these, which may be newer than the builder's.
 FROM_THE_MACHINE = ("libstdc++", "libgcc_s", "libvulkan", "vulkan-1", "libcuda.", "nvcuda")
@@ -35,6 +35,10 @@ analysis = Analysis(
     excludes=UNUSED,
 )
 binaries = [entry for entry in analysis.binaries if not entry[0].startswith(FROM_THE_MACHINE)]
+# PyInstaller also copies llama.cpp's libraries to the top folder, where links to them will do.
+names = {library.name for library in libraries}
+links = [(name, f"koboldish/llama/lib/{name}", "SYMLINK") for name, _, _ in binaries if name in names]
+binaries = [entry for entry in binaries if entry[0] not in names]
 
 licenses = WORK / "LICENSES.txt"
 bundled = [Path(source) for _, source, _ in analysis.pure + binaries if source]
@@ -43,6 +47,5 @@ licenses.write_text(collect_licenses(bundled), encoding="utf-8")
 # UTF-8 mode, because a path must mean the same with or without a locale.
 options = [("X utf8", None, "OPTION")]
 program = EXE(PYZ(analysis.pure), analysis.scripts, options, exclude_binaries=True, name="koboldish")
-COLLECT(
-    program, binaries, analysis.datas, [(licenses.name, str(licenses), "DATA")], name="koboldish"
-)
+extras = [(licenses.name, str(licenses), "DATA"), *([] if sys.platform == "win32" else links)]
+COLLECT(program, binaries, analysis.datas, extras, name="koboldish")
