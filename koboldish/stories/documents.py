@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 SETTINGS_ID = "main"
 NOTE_SLOT = "<|>"
+MAX_ORDER = 10**15
 
 
 class NotFoundError(InvalidInputError):
@@ -118,7 +119,7 @@ class Entry(Named):
     content: str = ""
     enabled: bool = True
     constant: bool = False
-    order: float = 100
+    order: Annotated[float, Meta(ge=-MAX_ORDER, le=MAX_ORDER)] = 100
     position: Position = Position.BEFORE_CHARACTER
     depth: Count = 4
     role: Role = "system"

@@ -1,9 +1,11 @@
 """Puts what a file held into the library. Nothing that is already there is overwritten."""
 
+import sqlite3
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from koboldish.errors import InvalidInputError
 from koboldish.stories.documents import SETTINGS_ID, Character, Kind, Settings, Story, new_id
 from koboldish.stories.formats.contents import Contents
 from koboldish.stories.record import Record
@@ -15,6 +17,14 @@ Moves = Mapping[tuple[Kind, str], str]
 
 def store_contents(store: Store, contents: Contents) -> list[Summary]:
     """The documents that were added, in the file's order."""
+    try:
+        return _store(store, contents)
+    except (InvalidInputError, sqlite3.IntegrityError) as error:
+        cause = "its passages do not fit together"
+        raise InvalidInputError(f"This file is damaged: {cause}. Try another copy.") from error
+
+
+def _store(store: Store, contents: Contents) -> list[Summary]:
     namesakes = {(s.kind, s.name): s.id for s in reversed(store.summaries()) if not s.trashed}
     moves: dict[tuple[Kind, str], str] = {}
     added: dict[int, Summary] = {}

@@ -59,7 +59,8 @@ class Stage:
         )
         request = replace(
             base,
-            prompt=rendered.text,
+            prompt=() if rendered.templated else self._tokenize(rendered.text),
+            verbatim=False,
             max_tokens=self.reply_tokens,
             sampling=sampling,
             stop=(*base.stop, *prompt.stops),
@@ -72,4 +73,17 @@ class Stage:
         return b"" if token in model.control_tokens else model.piece(token)
 
     def _count(self, text: str) -> int:
-        return len(self.engine.model.tokenize(text))
+        return len(self._tokenize(text))
+
+    def _tokenize(self, text: str) -> list[int]:
+        """Final line ends as they are spelled before a word.
+
+        Many vocabularies spell a blank line differently at the very end of a text, with a token
+        that the model has seen only before digits or other oddities.
+        """
+        model = self.engine.model
+        if text.endswith("\n"):
+            *tokens, word = model.tokenize(f"{text}A")
+            if model.piece(word) == b"A":
+                return tokens
+        return model.tokenize(text)

@@ -110,13 +110,18 @@ class Studio:
         self._readings[story] = (request, self._spawn(self._read(story, request, stage)))
 
     async def _read(self, story: str, request: Request, stage: Stage) -> None:
+        unfinished = False
         try:
             async with stage.generate(request) as generation:
                 async for event in generation:
                     if isinstance(event, Progress):
+                        unfinished = event.read < event.to_read
                         self._library.publish(story, progress_event(event, ahead=True))
         except KoboldishError as error:
             log.debug("A draft was not read ahead: %s", error)  # Send will report it
+        finally:
+            if unfinished:  # or the page's bar would stand still for ever
+                self._library.publish(story, progress_event(Progress(0, 0, 0), ahead=True))
 
     def _stop_reading(self, story: str) -> None:
         if reading := self._readings.pop(story, None):

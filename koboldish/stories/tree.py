@@ -5,12 +5,14 @@ the slot of the node it rewords, and so keeps all that follows without copying i
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from koboldish.stories.documents import Id, Role
 
 ROOT = ""
+LATEST_TIME = 10**10
 
 
 class Node(Struct, kw_only=True, gc=False):
@@ -25,7 +27,7 @@ class Node(Struct, kw_only=True, gc=False):
     hidden: bool = False
     removed: bool = False
     generated: bool = False
-    created: float = 0
+    created: Annotated[float, Meta(ge=0, le=LATEST_TIME)] = 0
 
     def __post_init__(self) -> None:
         self.slot = self.slot or self.id

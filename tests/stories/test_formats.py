@@ -17,6 +17,7 @@ from koboldish.stories.formats.detect import read_file
 from koboldish.stories.formats.prose import passages
 from koboldish.stories.importing import store_contents
 from koboldish.stories.record import Record
+from koboldish.stories.storage.schema import transaction
 from koboldish.stories.storage.store import Store
 from koboldish.stories.tree import Node
 from tests.support import story_files as files
@@ -48,6 +49,7 @@ def turns(record):
         as_json({"spec": "chara_card_v2"} | card()["data"]),
         as_json(card() | {"name": "Stale", "description": "Stale"}),
         json.dumps(card(), indent=2).replace("\n", "\r\n").encode("utf-16"),
+        b"// mine\n```json\n" + as_json(card()) + b"\n```\n",
         png(chara=card()),
         png(Chara=card())[:-16] + b"crc!",
         png(chara=card(name="Stale"), ccv3=card(3)),
@@ -55,7 +57,7 @@ def turns(record):
         zipped({"card.json": as_json(card(3))}),
         b"\xff\xd8\xff a picture first" + zipped({"card.json": as_json(card(3))}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_card_reads_the_same_in_every_wrapping(data):
     character, book = (record.fields for record in read_file(data).records)
@@ -225,6 +227,11 @@ def test_a_lite_save_splits_into_turns_and_joins_again(store, save, expected):
     assert turns(main(exported(store, story, "kobold"))) == [*expected, ("user", name, "More")]
 
 
+def test_a_speaker_who_was_renamed_since_is_still_found():
+    save = files.lite_save(3, "\nUser: Hi\nOld Bo: Yo", chatopponent="Al")
+    assert turns(main(as_json(save))) == [("user", "User", "Hi"), ("assistant", "Old Bo", "Yo")]
+
+
 def test_a_classic_story_keeps_its_alternatives_and_world_info(store):
     save = files.classic_story(altbranches=[None, ["The café was dark.", " A fox barked."]])
     story, book = add(store, as_json(save))
@@ -378,6 +385,11 @@ def test_a_backup_restores_everything_and_overwrites_nothing(store, tmp_path):
     assert all(fresh.record(s.kind, s.id) == store.record(s.kind, s.id) for s in added)
     assert fresh.fields(Settings, "main").lore_budget == 10
     assert add(fresh, backup) == []
+
+    index = json.loads(zipfile.ZipFile(io.BytesIO(backup)).read("koboldish-backup.json"))
+    index["documents"] = [d | {"nodes": d["nodes"] * 2} for d in index["documents"] if d["nodes"]]
+    with pytest.raises(InvalidInputError, match="damaged"), transaction(fresh.db):
+        add(fresh, zipped({"koboldish-backup.json": as_json(index)}))
 
     fresh.set_fields(zoe.id, Character("Changed since"))
     copies = {summary.kind: summary for summary in add(fresh, backup)}

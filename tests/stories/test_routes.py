@@ -47,6 +47,7 @@ def test_another_tab_hears_of_a_change(server):
         ("GET", "/teapots/s", None, 404, "no such kind"),
         ("PUT", "/stories/a%20b", {}, 400, "regex"),
         ("PUT", "/stories/t", {"fields": {"mode": "opera"}}, 400, "mode"),
+        ("PUT", "/lorebooks/b", {"fields": {"entries": [{"order": float("nan")}]}}, 400, "order"),
         ("PUT", "/stories/s/avatar", b"<svg onload=alert(1)>", 400, "PNG, JPEG"),
         ("GET", "/stories/s/export?format=doc", None, 400, "kobold, sillytavern"),
         ("POST", "/import", bytes(range(256)), 400, "neither text"),

@@ -28,9 +28,9 @@ def decode_text(data: bytes) -> tuple[str, str | None]:
     guessed = None if encoding else _legacy_encoding(data[:_SAMPLE_BYTES])
     text = data.decode(encoding or guessed or "", "replace").rstrip("\0\x1a").lstrip("\ufeff")
     sample = text[:_SAMPLE_BYTES]
-    if len(_CONTROL.findall(sample)) * 100 > len(sample):
+    if len(_CONTROL.findall(sample)) > len(sample) / 100 + 2:
         raise unknown_file("This file is neither text nor a format that koboldish knows.")
-    return unix_lines(text), guessed
+    return unix_lines(text.replace("\0", "")), guessed
 
 
 def unix_lines(text: str) -> str:

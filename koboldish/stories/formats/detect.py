@@ -11,7 +11,7 @@ from koboldish.stories.formats.contents import Contents
 from koboldish.stories.formats.decoding import decode_text, parse_json, unknown_file
 from koboldish.stories.formats.lore_entries import CARD, KOBOLD, OTHER, Dialect
 from koboldish.stories.formats.lorebooks import dialect_of, read_book
-from koboldish.stories.formats.sillytavern_chat import is_chat_line, read_chat
+from koboldish.stories.formats.sillytavern_chat import is_chat_line, parse_lines, read_chat
 from koboldish.stories.images import image_type
 
 MAX_FILE_BYTES = 1024 * 2**20
@@ -19,6 +19,7 @@ _MAX_TEXT_BYTES = 64 * 2**20
 _UNITED_STORY = "story.json"
 # A story may open with "[Scene one]" or "{{char}}"; JSON opens with a quoted name, or is empty.
 _JSON_START = re.compile(r'\s*(?:(?:\[\s*){0,3}\{\s*"|\[\s*\[\s*\[|[\[{][\s\d,.{}]*[\]}]\s*\Z)')
+_WRAPPING = re.compile(r"(?:\s*+(?:```|//|#)[^\n]*+\n){1,20}")
 _DOCUMENTS = {
     rb"%PDF-": "a PDF",
     rb"\{\\rtf": "an RTF document",
@@ -81,15 +82,25 @@ def _read_text(data: bytes, name: str) -> Contents:
     text, guessed_encoding = _decode(data)
     if not text.strip():
         raise unknown_file("This file is empty.")
-    if not _JSON_START.match(text):
+    bare = _unwrapped(text)
+    if not _JSON_START.match(bare):
         contents = prose.read_text(text, name)
-    elif _opens_like_a_chat(text):
-        contents = read_chat(text, name)
+    elif _opens_like_a_chat(bare):
+        contents = read_chat(parse_lines(bare), name)
     else:
-        contents = _read_json(parse_json(text), name)
+        contents = _read_json(parse_json(bare), name)
     if guessed_encoding:
         contents.format += f", read as {guessed_encoding}"
     return contents
+
+
+def _unwrapped(text: str) -> str:
+    """Without the comments or code fence around JSON that was pasted from a chat with a model."""
+    opening = _WRAPPING.match(text)
+    if not opening:
+        return text
+    kept_lines = "\n" * opening[0].count("\n")  # so that an error names the right one
+    return kept_lines + text[opening.end() :].rstrip().removesuffix("```")
 
 
 def _opens_like_a_chat(text: str) -> bool:
@@ -128,6 +139,8 @@ def _read_json(value: object, name: str) -> Contents:
             return _book("Lorebook", data, dialect_of(data), name)
         case [{"key": _, "content": _}, *_]:
             return _book("Kobold Lite world info", {"entries": value}, KOBOLD, name)
+        case [first, *_] if is_chat_line(first):
+            return read_chat(loose.objects(value), name)
     if cards.is_card(data):
         return cards.read_card(data, name)
     raise unknown_file("This JSON is in no format that koboldish knows.")

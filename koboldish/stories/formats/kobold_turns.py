@@ -56,6 +56,8 @@ class Markers:
 
     def _chat(self, text: str) -> Iterable[Turn]:
         names = "|".join(map(re.escape, [self.user, *self.characters]))
+        if not any(f"{name}:" in text for name in self.characters):  # renamed since, or unnamed
+            names += r"|\w[\w .'-]{0,30}"
         opening, *rest = re.split(rf"(?:^|\n)({names}):", text)
         yield Turn("system", "", opening)
         for name, said in zip(rest[::2], rest[1::2], strict=True):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from koboldish.stories.documents import Entry, Json, Logic, Position
+from koboldish.stories.documents import MAX_ORDER, Entry, Json, Logic, Position
 from koboldish.stories.formats import loose
 
 _POSITIONS, _LOGICS = list(Position), list(Logic)
@@ -45,7 +45,7 @@ def _read_sillytavern(raw: Json) -> Entry:
         content=loose.text(get("content")),
         enabled=not loose.flag(get("disable")),
         constant=loose.flag(get("constant")),
-        order=100 if order is None else order,
+        order=100 if order is None else min(max(order, -MAX_ORDER), MAX_ORDER),
         position=_POSITIONS[loose.count(get("position"), 0, len(_POSITIONS) - 1)],
         depth=loose.count(get("depth"), 4),
         role=loose.role(get("role")),

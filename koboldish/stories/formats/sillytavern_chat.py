@@ -11,7 +11,7 @@ from koboldish.stories.formats import loose
 from koboldish.stories.formats.contents import Cast, Contents, LinkedStory
 from koboldish.stories.formats.decoding import dump_json, parse_json
 from koboldish.stories.record import Details, Record, Source
-from koboldish.stories.tree import ROOT, Node
+from koboldish.stories.tree import LATEST_TIME, ROOT, Node
 
 _FORMAT = "sillytavern_chat"
 _METADATA = {"note": "note_prompt", "system": "system_prompt", "memory": "scenario"}
@@ -47,7 +47,7 @@ def _swipes(message: Json) -> tuple[list[str], int]:
 def _time(value: object) -> float:
     """0 for a date that cannot be read. Those without a zone are local, as they were written."""
     if (milliseconds := loose.number(value)) is not None:
-        return milliseconds / 1000 if 0 < milliseconds < 1e13 else 0
+        return milliseconds / 1000
     stamp = loose.text(value)
     if parts := _STAMP.fullmatch(stamp):
         stamp = "{}-{:0>2}-{:0>2}T{:0>2}:{:0>2}:{:0>2}".format(*parts.groups())
@@ -82,7 +82,7 @@ def _alternatives(message: Json, cast: Cast) -> tuple[list[Node], int]:
             text=text,
             reasoning=loose.text(loose.mapping(info.get("extra")).get("reasoning")),
             hidden=hidden,
-            created=_time(info.get("send_date")),
+            created=min(max(_time(info.get("send_date")), 0), LATEST_TIME),
         )
         for index, text in enumerate(swipes)
         for info in [infos.get(index, {})]
@@ -99,13 +99,17 @@ def _story(header: Json, name: str) -> Story:
     return story
 
 
-def read_chat(text: str, name: str) -> Contents:
+def parse_lines(text: str) -> list[Json]:
     lines = []
     for number, line in enumerate(text.split("\n"), 1):  # not splitlines: JSON may hold U+2028
         if line.strip():
             lines.append(parse_json(line, "This chat", number))
             if not isinstance(lines[-1], dict):
                 raise InvalidInputError(f"Line {number} of this chat is no message. Remove it.")
+    return lines
+
+
+def read_chat(lines: list[Json], name: str) -> Contents:
     header = {} if "mes" in lines[0] else lines.pop(0)
     record, cast = Record(_story(header, name), source=Source(_FORMAT, header)), Cast()
     slot = ROOT
@@ -146,7 +150,7 @@ def _write_info(node: Node, imported: Json) -> Json:
         extra["reasoning"] = node.reasoning
     if node.role == "system":
         extra["type"] = "narrator"
-    sent = datetime.fromtimestamp(min(max(node.created, 0), 1e10), UTC)
+    sent = datetime.fromtimestamp(node.created, UTC)
     return {"send_date": sent.isoformat(timespec="milliseconds"), **imported, "extra": extra}
 
 

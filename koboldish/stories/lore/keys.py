@@ -14,7 +14,7 @@ _WORD = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ012345678
 
 _MAX_PATTERN_LENGTH = 2000
 _MAX_UNROLLED = 200_000  # the compiler writes out counted repeats, and has no timeout
-_SECONDS_EACH = 0.1
+_SECONDS_EACH = 0.25
 _SECONDS_IN_ALL = 1.0
 
 
