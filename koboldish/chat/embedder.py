@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from threading import Event, Lock
+from threading import Event
 
-from koboldish.errors import BusyError, InvalidInputError
+from koboldish.errors import InvalidInputError
 from koboldish.llama.embedding import EmbeddingContext, embedding_frame
 from koboldish.llama.model import Model
 
@@ -29,8 +29,6 @@ class Embedder:
         wanted = max_tokens or _DEFAULT_MAX_TOKENS
         self.max_tokens = min(wanted, model.trained_context or wanted)
         self._turn = asyncio.Lock()  # callers wait here, and not in the loop's few threads
-        self._working = Lock()
-        self._closed = False
 
     async def embed(
         self, texts: Sequence[str | Sequence[int]], *, truncate: bool = True
@@ -43,26 +41,19 @@ class Embedder:
             finally:
                 cancelled.set()
 
-    def close(self) -> None:
-        """Wait for the batch in hand, after which the model may be closed."""
-        self._closed = True
-        with self._working:
-            pass
-
     def _embed(
         self, texts: Sequence[str | Sequence[int]], truncate: bool, cancelled: Event
     ) -> Embeddings:
-        with self._working:
-            framed, truncated = self._frame(texts, truncate)
-            lengths = list(map(len, framed))
-            size = max(*lengths, min(sum(lengths), _BATCH_TOKENS), 32)
-            vectors: list[list[float]] = []
-            with EmbeddingContext(self.model, size, self._threads) as context:
-                for batch in batches(framed, min(size, _BATCH_TOKENS), context.max_texts):
-                    if cancelled.is_set() or self._closed:
-                        raise BusyError("The model is being unloaded; try again in a moment.")
-                    vectors += context.embed(batch)
-            return Embeddings(vectors, sum(lengths), truncated)
+        framed, truncated = self._frame(texts, truncate)
+        lengths = list(map(len, framed))
+        size = max(*lengths, min(sum(lengths), _BATCH_TOKENS))
+        vectors: list[list[float]] = []
+        with EmbeddingContext(self.model, size, self._threads) as context:
+            for batch in batches(framed, min(size, _BATCH_TOKENS), context.max_texts):
+                if cancelled.is_set():
+                    break
+                vectors += context.embed(batch)
+        return Embeddings(vectors, sum(lengths), truncated)
 
     def _frame(
         self, texts: Sequence[str | Sequence[int]], truncate: bool

@@ -2,12 +2,17 @@
 
 import secrets
 import string
+import time
 from dataclasses import dataclass
 
 from koboldish.chat.conversation import Message, ToolCall
 from koboldish.engine.events import Text
 from koboldish.errors import InvalidInputError
 from koboldish.llama.chat import ParsedReply, ReplyParser
+
+# llama.cpp parses the whole reply each time, so a long and fast one is parsed less often.
+_SHORT_REPLY = 2000  # characters
+_PARSING_SHARE = 0.05  # of the time
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class ReplyReader:
         self._parser = parser
         self._text = ""
         self._tokens: list[int] = []
+        self._rested_at = 0.0
         self._calls: list[ToolCall] = []
         self._opening = self._parse(finished=False) or ParsedReply()
         self._content = self._opening.content
@@ -53,7 +59,11 @@ class ReplyReader:
 
     def feed(self, event: Text) -> Delta:
         self.add(event)
-        parsed = self._parse(finished=False) if event.text else None
+        started = time.perf_counter()
+        if not event.text or (len(self._text) > _SHORT_REPLY and started < self._rested_at):
+            return Delta()
+        parsed = self._parse(finished=False)
+        self._rested_at = started + (time.perf_counter() - started) / _PARSING_SHARE
         return self._advance(parsed, finished=False) if parsed else Delta()
 
     def finish(self) -> Delta:

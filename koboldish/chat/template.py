@@ -116,6 +116,9 @@ class ChatTemplate:
         try:
             return (self._jinja_with_calls if uses_tools else self._jinja).render(inputs)
         except InvalidInputError as error:
+            _, is_schema, fault = str(error).partition("JSON schema ")
+            if is_schema:
+                raise InvalidInputError(f"Fix a tool's or the reply's schema: {fault}") from None
             cause = str(error).rpartition("Jinja Exception: ")[2]
             raise InvalidInputError(f"The chat template refuses this chat: {cause}") from None
 

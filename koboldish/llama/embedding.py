@@ -19,7 +19,6 @@ class EmbeddingContext(Handle):
         info, opened = ffi.new("kb_embedding_info *"), ffi.new("kb_embedding_context **")
         check(lib.kb_embedding_context_open(model.pointer, size, threads, info, opened))
         super().__init__(opened[0], lib.kb_embedding_context_close)
-        self.size = size
         self.max_texts: int = info.max_texts
         self.width: int = info.width
 

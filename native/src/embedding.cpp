@@ -58,13 +58,14 @@ kb_status kb_embedding_context_open(const kb_model * model, int32_t size, int32_
         const llama_model * weights = model->model.get();
         // Pooling sees one micro-batch, and recurrent models spread unequal texts over several.
         const bool recurrent = llama_model_is_recurrent(weights) || llama_model_is_hybrid(weights);
-        info->max_texts = recurrent ? 1 : std::min(size, TEXTS_PER_BATCH);
+        info->max_texts = recurrent ? 1 : TEXTS_PER_BATCH;
         info->width = llama_model_n_embd_out(weights);
 
         auto params = llama_context_default_params();
         params.embeddings = true;
         params.pooling_type = choose_pooling(weights);
-        params.n_ctx = params.n_batch = params.n_ubatch = size;
+        // llama.cpp aborts while planning mean pooling unless the texts divide the batch evenly.
+        params.n_ctx = params.n_batch = params.n_ubatch = GGML_PAD(size, TEXTS_PER_BATCH);
         params.n_seq_max = info->max_texts;
         params.kv_unified = true;
         params.n_threads = params.n_threads_batch = threads > 0 ? threads : common_cpu_get_num_math();

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import openai
 import pytest
@@ -22,6 +24,13 @@ def test_the_loaded_model_embeds_without_evicting_a_chat(real):
     assert together[0] @ together[1] > together[0] @ together[2] + 0.05
     [alone] = real.server.post("/api/extra/embeddings", {"input": TEXTS[2]}).json()["data"]
     assert together[2] @ alone["embedding"] > 0.9999
+
+
+@pytest.mark.parametrize("length", [1, 31, 33, 300, 513])
+def test_a_text_of_any_length_embeds_as_it_does_alone(scripted, length):
+    embed = partial(scripted.client.embeddings.create, model="any")
+    alone, among = embed(input="z" * length), embed(input=["a", "z" * length, "bc"])
+    assert vectors(among)[1] == pytest.approx(vectors(alone)[0], abs=1e-2)
 
 
 @pytest.fixture(scope="module")

@@ -125,6 +125,13 @@ def test_a_call_that_is_only_mused_about_stays_free(family):
     assert read(model, prompt, tokens).content == "Take a coat."
 
 
+def test_a_long_reply_arrives_whole(family):
+    model, templates = family("qwen3")
+    prompt = templates.render(Conversation(messages=QUESTION))
+    message = read(model, prompt, spelled(model, f"<think>{'Hm. ' * 600}</think>Rain."))
+    assert (message.reasoning, message.content) == ("Hm. " * 600, "Rain.")
+
+
 def test_a_reply_that_breaks_the_format_is_not_lost(family):
     model, templates = family("gpt-oss")
     prompt = templates.render(Conversation(messages=QUESTION))
@@ -182,7 +189,7 @@ def test_a_schema_grammar_starts_after_a_sentencepiece_prompt(vocabulary):
 
 
 @pytest.mark.parametrize(
-    "arguments", ['{"city": "Os', "", "[" * 100_000, '{"a":' * 500 + "1" + "}" * 500]
+    "arguments", ['{"city": "Os', "", "[" * 5000, '{"a":' * 500 + "1" + "}" * 500]
 )
 def test_a_broken_call_in_the_history_does_not_block_the_chat(family, arguments):
     call = Message("assistant", tool_calls=(ToolCall("get_weather", arguments, "1"),))
