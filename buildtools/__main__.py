@@ -50,23 +50,23 @@ def main(arguments: list[str]) -> None:
         shim.prepare_wheel(Path(arguments[1]))
         return
     options, rest = parse(arguments)
-    chosen_gpus = options.gpus or ([] if options.cpu else gpus.asked_for())
+    gpu_flags = options.gpus or ([] if options.cpu else None)
     for group in COMMANDS[options.command][1]:
         environment.install(group)
     if not environment.is_active():
         environment.hand_over("buildtools", arguments)
     match options.command:
         case "executable":
-            build_executable(chosen_gpus)
+            build_executable(gpus.asked_for() if gpu_flags is None else gpu_flags)
         case "setup" | "shim":
-            shim.set_up_checkout(chosen_gpus, strict=options.command == "shim")
+            shim.set_up_checkout(gpu_flags, strict=options.command == "shim")
         case "test":
-            shim.set_up_checkout(chosen_gpus, strict=True)
+            shim.set_up_checkout(strict=True)
             checks.lint_and_test(rest)
         case "smoke":
             checks.smoke_test(EXECUTABLE, rest)
         case "bench":
-            shim.set_up_checkout(chosen_gpus)
+            shim.set_up_checkout()
             environment.hand_over("bench", rest)
         case "mingw":
             cross_compile()

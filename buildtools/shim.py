@@ -17,18 +17,19 @@ from buildtools.toolchain import cmake_build
 GPU_CHOICE = ROOT / "build" / "gpus.txt"
 
 
-def set_up_checkout(chosen_gpus: Sequence[str] | None = None, *, strict: bool = False) -> None:
-    """Make `koboldish.llama` importable. A choice of GPUs holds for later builds too."""
+def set_up_checkout(gpu_flags: Sequence[str] | None = None, *, strict: bool = False) -> None:
+    """Make `koboldish.llama` importable. GPUs chosen by flag hold for later builds too."""
     if not workspace().exists():
         say("The first set-up compiles llama.cpp. It takes some minutes, and happens once.")
     with locked(ROOT / "build"):
         state = native_state()
+        chosen_gpus = gpus.asked_for() if gpu_flags is None else gpu_flags
         if chosen_gpus is None and GPU_CHOICE.is_file():
             chosen_gpus = GPU_CHOICE.read_text().split()
         install_libraries(PACKAGE / "lib", chosen_gpus, portable=False)
         install_file(build_shim(strict=strict), PACKAGE)
-        if chosen_gpus is not None:
-            GPU_CHOICE.write_text(" ".join(chosen_gpus))
+        if gpu_flags is not None:
+            GPU_CHOICE.write_text(" ".join(gpu_flags))
         STAMP.write_text(state)
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from json import JSONDecodeError
 from pathlib import Path, PureWindowsPath
 
 import httpx2 as httpx
@@ -149,6 +150,10 @@ def _explained(repository: str) -> Iterator[None]:
         ) from None
     except OfflineModeIsEnabled:
         raise KoboldishError(f"{repository} is not downloaded yet. Unset HF_HUB_OFFLINE.") from None
+    except JSONDecodeError:
+        raise KoboldishError(
+            f"{constants.ENDPOINT} answered with a web page. Check the network's login or proxy."
+        ) from None
     except httpx.HTTPError as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):

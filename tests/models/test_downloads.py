@@ -135,6 +135,12 @@ def test_what_the_hub_does_not_have(hub, fetch, content, name, message):
         fetch(name)
 
 
+def test_a_networks_login_page_is_explained(hub, fetch):
+    hub.behind_a_login_page = True
+    with pytest.raises(KoboldishError, match="answered with a web page"):
+        fetch()
+
+
 def test_a_full_disk_is_found_before_downloading(hub, fetch, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: namedtuple("Usage", "free")(10))
     with pytest.raises(KoboldishError, match="free space"):

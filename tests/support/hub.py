@@ -20,6 +20,7 @@ class Hub:
     """The next downloads each break off after this many bytes."""
     honours_ranges: bool = True
     corrupts: bool = False
+    behind_a_login_page: bool = False
     token: str | None = None
 
 
@@ -29,7 +30,9 @@ class _Handler(BaseHTTPRequestHandler):
         listing = re.fullmatch(r"/api/models/(.+)/tree/main", path)
         download = re.fullmatch(r"/(.+)/resolve/main/(.+)", path)
         files = hub.repositories.get(match[1]) if (match := listing or download) else None
-        if files is None:
+        if hub.behind_a_login_page:
+            self._send(200, b"<html>Sign in")
+        elif files is None:
             self._send(401, b"{}")
         elif listing:
             self._send(200, json.dumps([_describe(*file) for file in files.items()]).encode())
