@@ -93,7 +93,7 @@ def running(program, data, log_path):
         return b"Go to:" in log_path.read_bytes()
 
     try:
-        wait_until(listening, timeout=PATIENCE_MS / 1000)
+        wait_until(listening, timeout=600)  # its first start builds a bundle
         yield f"http://127.0.0.1:{port}"
     finally:
         process.terminate()
