@@ -65,7 +65,7 @@ export const SECTIONS = {
     prevent_recursion: { label: "It cannot bring in other entries", type: "boolean" },
     delay_until_recursion: { label: "Wait for recursion level", type: "integer", min: 0, help: "Above 0, only other entries bring it in." },
     group: { label: "Groups", help: "Of the entries in a group, only one gets in. Commas between groups." },
-    group_weight: { label: "Weight in its group", type: "number", min: 0 },
+    group_weight: { label: "Weight in its group", type: "integer", min: 0 },
     group_override: { label: "Wins its group by order, not by chance", type: "boolean" },
   },
 };

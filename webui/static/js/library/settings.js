@@ -9,7 +9,7 @@ import { download, importButton } from "./transfer.js";
 
 const LORE = {
   lore_scan_depth: { label: "Scan depth", type: "integer", min: 0, help: "How many of the latest messages are searched for keys." },
-  lore_budget: { label: "Budget", type: "integer", min: 0, max: 100, help: "The most of the context that lore may take, in percent." },
+  lore_budget: { label: "Budget", type: "number", min: 0, max: 100, help: "The most of the context that lore may take, in percent." },
   lore_recursion: { label: "Entries can bring in other entries", type: "boolean" },
   lore_whole_words: { label: "Keys match whole words only", type: "boolean" },
   lore_case_sensitive: { label: "Keys match case", type: "boolean" },

@@ -1,13 +1,12 @@
 // Presets up front, and every sampler behind them. The server describes both.
 
 import { fill, h, randomId } from "../lib/dom.js";
-import { capitalized } from "../lib/words.js";
 import { call } from "../server/http.js";
 import { outbox } from "../server/outbox.js";
 import { field, fold, refreshFields } from "../ui/fields.js";
 import { toast } from "../ui/toast.js";
 
-const UP_FRONT = ["max_length", "temperature"];
+const MOST_SLIDER_STEPS = 50_000;
 
 const equal = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
@@ -19,8 +18,9 @@ function samplerField(story, { name, label, help, type, default: usual, min, max
       story.set("sampling", value === null ? others : { ...others, [name]: value });
     },
   };
-  const slider = step && min !== null && max !== null ? { min, max, step } : undefined;
-  return field(binding, { label, help, type, min, max, slider, placeholder: usual === null ? "Not set" : undefined });
+  // `max` is where the slider ends; a larger value may be typed.
+  const slider = step && (max - min) / step < MOST_SLIDER_STEPS ? { min, max, step } : undefined;
+  return field(binding, { label, help, type, min, slider, placeholder: usual === null ? "Not set" : undefined });
 }
 
 function presetChoice(story, preset, group, defaults) {
@@ -53,13 +53,13 @@ export function samplingTab(story) {
     const defaults = Object.fromEntries(fields.map((spec) => [spec.name, spec.default]));
     const group = randomId();
     choices = presets.map((preset) => presetChoice(story, preset, group, defaults));
-    const groups = Map.groupBy(fields, (spec) => (UP_FRONT.includes(spec.name) ? null : spec.group));
+    const [[, basics], ...groups] = Map.groupBy(fields, (spec) => spec.group);
     const controls = (specs) => specs.map((spec) => samplerField(story, spec));
     fill(
       element,
       h("fieldset.stack.tight", h("legend", "Preset"), choices.map((choice) => choice.element)),
-      controls(groups.get(null)),
-      h("div", [...groups].map(([name, specs]) => name && fold(capitalized(name), () => controls(specs)))),
+      controls(basics),
+      h("div", groups.map(([name, specs]) => fold(name, () => controls(specs)))),
       h(
         "div.row.wrap",
         h("button.outline", { onclick: () => useForNewStories(story) }, "Use for new stories"),

@@ -8,6 +8,7 @@ export class ServerError extends Error {
   /** `status` is 0 when the server could not be reached. */
   constructor(status, message) {
     super(message);
+    this.name = "ServerError";
     this.status = status;
   }
 

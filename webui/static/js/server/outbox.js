@@ -78,6 +78,7 @@ class Outbox extends Emitter {
 
   async #send(batch) {
     batch.sealed = true;
+    this.#store();
     const { rev, conflicts } = await call("POST", `${batch.path}/edits`, { id: batch.id, ops: batch.ops });
     for (const conflict of conflicts) if (conflict.op === "set") await this.#settle(batch.path, conflict);
     this.batches.shift();

@@ -1,8 +1,8 @@
 // Several replies side by side, until one is kept.
 
 import { fill, h } from "../lib/dom.js";
-import { markdown } from "../lib/markdown.js";
 import { withNames } from "./cast.js";
+import { typeset } from "./typeset.js";
 
 export class Alternatives {
   element = h("section.alternatives", { ariaLabel: "Alternatives", hidden: true });
@@ -23,7 +23,7 @@ export class Alternatives {
       body.classList.toggle("writing", !node || story.replies.live.has(id));
       if (body.dataset.length === String(text.length)) continue;
       body.dataset.length = text.length;
-      fill(body, story.mode === "story" || !text.trim() ? h("p", text.trim()) : markdown(withNames(story, node, text)));
+      fill(body, story.mode === "story" || !text.trim() ? h("p", text.trim()) : typeset(story, withNames(story, node, text)));
     }
   }
 
@@ -40,7 +40,7 @@ export class Alternatives {
 
   #keep(id) {
     const node = this.story.tree.node(id);
-    if (!node) return;
+    if (!node || node.removed) return;
     this.story.choose(node);
     this.story.present({ comparing: null });
     this.onKept();

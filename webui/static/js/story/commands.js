@@ -19,7 +19,7 @@ export const SHORTCUTS = {
 
 export function retryRequest(story, node) {
   const speaker = story.fields.characters.includes(node.speaker) ? node.speaker : undefined;
-  return { parent: node.parent, speaker };
+  return { parent: node.parent, speaker, role: node.role };
 }
 
 /**
@@ -29,7 +29,7 @@ export function retryRequest(story, node) {
 export function storyCommands(story, desk) {
   const { replies, history } = story;
   const idle = () => !replies.busy;
-  const canRetry = () => idle() && story.last?.role === "assistant";
+  const canRetry = () => idle() && (story.last?.role === "assistant" || story.last?.generated);
   const canSwipe = () => Boolean(story.last) && story.siblings(story.last).length > 1;
   const write = (count) => {
     const speaker = desk.composer?.submit().speaker;

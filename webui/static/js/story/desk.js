@@ -30,9 +30,10 @@ class Desk {
     this.dock = new Dock(story, context, commands, this.composer, () => this.panel.show("Context"));
     this.alternatives = new Alternatives(story, () => this.focus());
     this.earlier = h("button.earlier.outline", { onclick: () => this.#showEarlier() }, "Show earlier text");
+    this.later = h("button.later.outline", { onclick: () => this.#showLater() }, "Show later text");
     this.heading = h("h1.unseen");
     this.title = h("input.title.clip", { ariaLabel: "Title", oninput: () => story.set("name", this.title.value) });
-    const leaf = h(`div.leaf.${story.mode}`, this.earlier, this.page.element, this.alternatives.element);
+    const leaf = h(`div.leaf.${story.mode}`, this.earlier, this.page.element, this.later, this.alternatives.element);
     this.scroller = new Scroller(leaf, story.signal);
     this.element = [this.heading, trashNotice(story), this.scroller.element, this.dock.element];
     this.#listen(context, commands);
@@ -44,7 +45,8 @@ class Desk {
     this.page.draw();
     this.alternatives.draw();
     this.dock.draw();
-    this.earlier.hidden = this.page.first === 0;
+    this.earlier.hidden = !this.page.excerpt.hasEarlier;
+    this.later.hidden = !this.page.excerpt.hasLater;
     if (this.title.value !== story.fields.name) this.title.value = story.fields.name;
     this.title.placeholder = displayName({ kind: "stories", mode: story.mode });
     this.heading.textContent = story.fields.name || this.title.placeholder;
@@ -64,7 +66,7 @@ class Desk {
     story.choose(node);
     const index = story.shown.indexOf(node);
     if (index < 0) return;
-    page.first = Math.min(page.first, Math.max(0, index - 1));
+    page.excerpt.include(index);
     this.draw();
     const element = page.elementOf(id);
     this.scroller.show(element.querySelector(".horizon") ?? element);
@@ -81,8 +83,9 @@ class Desk {
     catalog.on("change", drawSoon, signal);
     replies.on("update", drawSoon);
     replies.on("start", () => {
-      this.scroller.toEnd();
+      this.page.excerpt.catchUp();
       this.draw();
+      this.scroller.toEnd();
     });
     replies.on("done", (event) => this.#onDone(event));
     outbox.on("saved", ({ batch, conflicts }) => batch.path === story.path && this.#onConflicts(conflicts), signal);
@@ -96,6 +99,7 @@ class Desk {
     if (error) toast(error);
     else if (story.comparing) announce(`Alternative ${story.comparing.indexOf(id) + 1}: ${node?.text}`);
     else if (node?.text.trim()) announce(node.text);
+    else if (node?.reasoning && ending === "length") toast("The reply ran out while reasoning. Raise its length under Sampling.");
     else if (ending !== "cancelled" && usage) toast("The model had nothing to add. Retry, or give it a few more words.");
     catalog.refreshSoon();
   }
@@ -107,10 +111,17 @@ class Desk {
 
   #showEarlier() {
     this.scroller.keepingPlace(() => {
-      this.page.showEarlier();
+      this.page.excerpt.showEarlier();
       this.draw();
     });
     if (this.earlier.hidden) this.scroller.element.focus({ preventScroll: true });
+  }
+
+  #showLater() {
+    this.scroller.stay();
+    this.scroller.element.focus({ preventScroll: true });
+    this.page.excerpt.showLater();
+    this.draw();
   }
 }
 

@@ -14,6 +14,12 @@ const TOOLS = {
   odds: "Token probabilities",
 };
 
+// These also show a word, where there is room.
+const WORDS = { retry: "Retry", continue: "Continue", alternatives: "Alternatives" };
+
+// A click leaves the caret in the text. A tap does not, so that a phone's keyboard gets out of the way.
+const onmousedown = (event) => matchMedia("(pointer: fine)").matches && event.preventDefault();
+
 export class Dock {
   #swiperShown = "";
 
@@ -23,7 +29,9 @@ export class Dock {
       .filter(([name]) => composer || name !== "continue")
       .map(([name, label]) => {
         const title = SHORTCUTS[name] ? `${label} (${SHORTCUTS[name][0]})` : label;
-        return [name, tool(name, label, commands[name].run, { title })];
+        const button = tool(name, label, commands[name].run, { title });
+        if (WORDS[name]) button.append(h("span.word", WORDS[name]));
+        return [name, button];
       });
     this.swiper = h("div");
     this.main = h("button.primary.go", { onclick: () => commands[story.replies.busy ? "stop" : "write"].run() });
@@ -31,7 +39,7 @@ export class Dock {
     this.reading = h("span.hint.figure.grow");
     this.bar = h("progress", { ariaLabel: "Reading the prompt" });
     this.progress = h("div.reading.row", this.reading, this.bar);
-    const commandBar = h("div.commands.row", this.tools.map(([, button]) => button), this.swiper, h("span.grow"), this.meter, this.main);
+    const commandBar = h("div.commands.row", { onmousedown }, this.tools.map(([, button]) => button), this.swiper, h("span.grow"), this.meter, this.main);
     this.element = h("div.dock", { role: "group", ariaLabel: "Writing controls" }, this.progress, composer?.element, commandBar);
   }
 
@@ -66,10 +74,10 @@ export class Dock {
   #drawProgress() {
     const { progress } = this.story.replies;
     // A short read is over before a bar could be taken in.
-    this.progress.hidden = !progress || (this.progress.hidden && progress.seconds_left < 1);
+    this.progress.hidden = !progress || (this.progress.hidden && (progress.seconds_left ?? 1) < 1);
     if (!progress) return;
     const what = `${progress.ahead ? "Reading ahead" : "Reading"}: ${number(progress.read)} of ${count(progress.to_read, "token")}`;
-    this.reading.textContent = `${what}, about ${duration(progress.seconds_left)} left`;
+    this.reading.textContent = progress.seconds_left === null ? what : `${what}, about ${duration(progress.seconds_left)} left`;
     Object.assign(this.bar, { max: progress.to_read, value: progress.read });
   }
 }

@@ -2,17 +2,17 @@
 // methods and screen readers all work; a copy of the text behind it carries the marks.
 
 import { arrange, fill, h } from "../lib/dom.js";
-import { oddsText } from "./odds.js";
+import { Excerpt } from "./excerpt.js";
+import { hasOdds, oddsText } from "./odds.js";
 import { difference, replaceAcross } from "./text-change.js";
 
-const CHARACTERS_SHOWN = 24_000; // more makes each keystroke slow to lay out
+const CHARACTERS_SHOWN = 16_000;
 const BURST_PAUSE = 3000; // typing without such a pause is undone as one
 
 // A textarea would do this itself, and the two texts would no longer match.
 const withPlainNewlines = (text) => text.replace(/\r\n?/g, "\n");
 
 export class Manuscript {
-  first = 0; // the index of the first passage on the page
   #pieces = []; // { node, text }: what the textarea holds
   #marks = new Map(); // node id -> { key, element }
   #burst = { nodes: new Set(), until: 0 };
@@ -31,15 +31,9 @@ export class Manuscript {
       },
     });
     this.backdrop = h("div.backdrop");
-    this.element = h("div.manuscript.prose", this.backdrop, this.input);
-    this.first = story.shown.length;
-    this.showEarlier();
+    this.element = h("div.manuscript.prose", this.input, this.backdrop);
+    this.excerpt = new Excerpt(story, (node) => node.text.length / CHARACTERS_SHOWN);
     story.replies.on("start", () => this.endBurst());
-  }
-
-  showEarlier() {
-    const { shown } = this.story;
-    for (let length = 0; this.first > 0 && length < CHARACTERS_SHOWN; ) length += shown[--this.first].text.length;
   }
 
   elementOf(id) {
@@ -52,11 +46,7 @@ export class Manuscript {
 
   draw() {
     const { story, input } = this;
-    if (this.first >= story.shown.length) {
-      this.first = story.shown.length;
-      this.showEarlier();
-    }
-    this.#pieces = story.shown.slice(this.first).map((node) => ({ node, text: withPlainNewlines(story.content(node).text) }));
+    this.#pieces = this.excerpt.nodes.map((node) => ({ node, text: withPlainNewlines(story.content(node).text) }));
     const change = difference(input.value, this.#pieces.map((piece) => piece.text).join(""));
     if (change) {
       const caretFollows = input.selectionStart >= change.start && input.selectionEnd <= change.end;
@@ -64,6 +54,7 @@ export class Manuscript {
     }
     input.hidden = story.showsOdds;
     this.backdrop.ariaHidden = !story.showsOdds;
+    this.backdrop.classList.toggle("writing", story.replies.live.has(this.#pieces.at(-1)?.node.id));
     this.#marks = new Map(this.#pieces.map((piece) => [piece.node.id, this.#mark(piece)]));
     arrange(this.backdrop, [...this.#marks.values()].map((mark) => mark.element));
   }
@@ -72,8 +63,7 @@ export class Manuscript {
     const { story } = this;
     const start = this.context.report?.start;
     const horizon = start?.node === node.id ? start.offset : null;
-    const live = story.replies.live.has(node.id);
-    const odds = story.showsOdds && node.generated && !live;
+    const odds = story.showsOdds && hasOdds(story, node);
     const key = [horizon, odds, text].join();
     let mark = this.#marks.get(node.id);
     if (mark?.key !== key) {
@@ -82,22 +72,24 @@ export class Manuscript {
       else if (horizon === null) fill(mark.element, text);
       else fill(mark.element, text.slice(0, horizon), h("span.horizon"), text.slice(horizon));
     }
-    mark.element.classList.toggle("fresh", Boolean(node.generated) && node === story.passages.at(-1));
-    mark.element.classList.toggle("writing", live);
+    const fresh = Boolean(node.generated) && node === story.passages.at(-1);
+    mark.element.classList.toggle("fresh", fresh && horizon === null && !story.showsOdds);
     return mark;
   }
 
   /** Turns what was typed into edits of the passages it touched. */
   #takeTyping() {
     const texts = this.#pieces.map((piece) => piece.text);
-    const change = difference(texts.join(""), this.input.value);
+    const before = texts.join("");
+    const change = difference(before, this.input.value);
     if (!change) return;
     if (Date.now() > this.#burst.until) this.#burst.nodes.clear();
     this.#burst.until = Date.now() + BURST_PAUSE;
 
     const last = this.#pieces.at(-1)?.node;
     const growing = last && (this.#burst.nodes.has(last.id) || this.story.replies.live.has(last.id));
-    if (change.start === texts.join("").length && (!growing || this.story.comparing)) {
+    const atEnd = change.start === before.length && !this.excerpt.hasLater;
+    if (atEnd && (!growing || this.story.comparing)) {
       this.#append(change.text);
     } else {
       const changed = replaceAcross(texts, change);

@@ -1,15 +1,15 @@
 // One message of Chat, Adventure or Instruct. It stays the same element through swipes and edits.
 
 import { fill, h, keepingFocus, tool } from "../lib/dom.js";
-import { markdown } from "../lib/markdown.js";
 import { avatar } from "../ui/avatar.js";
 import { copy } from "../ui/clipboard.js";
 import { opensMenu } from "../ui/popover.js";
 import { toast } from "../ui/toast.js";
 import { speakerOf, withNames } from "./cast.js";
 import { retryRequest } from "./commands.js";
-import { oddsText } from "./odds.js";
+import { hasOdds, oddsText } from "./odds.js";
 import { onFingerSwipe, swiper } from "./swiper.js";
+import { typeset } from "./typeset.js";
 
 export class Message {
   #drawn = new Map();
@@ -31,7 +31,7 @@ export class Message {
     this.node = node;
     const { text, reasoning } = story.content(node);
     const live = story.replies.live.has(node.id);
-    const odds = story.showsOdds && node.generated && !live;
+    const odds = story.showsOdds && hasOdds(story, node);
     const speaker = speakerOf(story, node);
     const named = withNames(story, node, text);
 
@@ -51,7 +51,7 @@ export class Message {
     if (!this.#editing) {
       this.#redraw(this.body, [odds && node.id, live, named], () => {
         if (odds) return h("p", oddsText(story, node));
-        return named.trim() ? markdown(named) : h("p.hint", !live && "Nothing was written.");
+        return named.trim() ? typeset(story, named) : h("p.hint", !live && "Nothing was written.");
       });
     }
     this.#redraw(this.tools, [node.id, story.siblings(node).length], () => [

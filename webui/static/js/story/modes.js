@@ -1,7 +1,7 @@
 export const MODES = {
   story: {
     label: "Story",
-    blurb: "One text that you and the model write together.",
+    blurb: "One text, written by you and the model.",
   },
   adventure: {
     label: "Adventure",

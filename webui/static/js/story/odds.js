@@ -4,6 +4,7 @@ import { announce, fill, h } from "../lib/dom.js";
 import { afterPause } from "../lib/timing.js";
 import { percent } from "../lib/words.js";
 import { call } from "../server/http.js";
+import { outbox } from "../server/outbox.js";
 import { float, moveFocus } from "../ui/popover.js";
 
 const HOVER_PAUSE = 250;
@@ -68,12 +69,18 @@ function drawTokens(element, story, node, tokens) {
   Object.assign(element, { tabIndex: 0, role: "application", ariaLabel, onkeydown });
 }
 
+/** Whether the model may have sampled some of a node: an edit keeps the odds of what it left alone. */
+export function hasOdds(story, node) {
+  return Boolean(node.generated || node.role === "assistant") && !story.replies.live.has(node.id);
+}
+
 /** A node's text. Its tokens are fetched once it scrolls into view. */
 export function oddsText(story, node) {
   const element = h("span.odds", node.text);
   const watcher = new IntersectionObserver(async (entries) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     watcher.disconnect();
+    await outbox.flush();
     const { tokens } = await call("GET", `${story.path}/nodes/${node.id}/tokens`, undefined, story.signal);
     if (tokens.length) drawTokens(element, story, node, tokens);
   });

@@ -22,8 +22,12 @@ export class Scroller {
     this.#lastTop = this.element.scrollTop;
   }
 
-  show(target) {
+  stay() {
     this.#following = false;
+  }
+
+  show(target) {
+    this.stay();
     target.scrollIntoView({ block: "center" });
   }
 
@@ -31,7 +35,7 @@ export class Scroller {
   keepingPlace(grow) {
     const { element } = this;
     const fromEnd = element.scrollHeight - element.scrollTop;
-    this.#following = false;
+    this.stay();
     grow();
     element.scrollTop = element.scrollHeight - fromEnd;
   }

@@ -2,13 +2,13 @@
 
 import { arrange, h } from "../lib/dom.js";
 import { copy } from "../ui/clipboard.js";
+import { Excerpt } from "./excerpt.js";
 import { Message } from "./message.js";
 import { MODES } from "./modes.js";
 
-const MESSAGES_SHOWN = 40;
+const MESSAGES_SHOWN = 32;
 
 export class Transcript {
-  first = 0; // the index of the first message on the page
   #messages = new Map(); // by parent slot, which a swipe or an edit does not change
   #horizon = h("p.horizon", { role: "note", ariaLabel: "The model's view begins here" });
 
@@ -17,15 +17,10 @@ export class Transcript {
     this.opening = h("p.lede.opening", MODES[story.mode].opening);
     const onclick = ({ target }) => target.matches(".copy-code") && copy(target.closest(".code").lastChild.textContent);
     this.element = h("div.transcript", { onclick });
-    this.first = story.shown.length;
-    this.showEarlier();
+    this.excerpt = new Excerpt(story, () => 1 / MESSAGES_SHOWN);
     const keepEdits = () => this.#messages.forEach((message) => message.keepEdit());
     story.signal.addEventListener("abort", keepEdits);
     addEventListener("beforeunload", keepEdits, { signal: story.signal, capture: true });
-  }
-
-  showEarlier() {
-    this.first = Math.max(0, this.first - MESSAGES_SHOWN);
   }
 
   elementOf(id) {
@@ -34,18 +29,15 @@ export class Transcript {
 
   draw() {
     const { story } = this;
-    if (this.first >= story.shown.length) {
-      this.first = story.shown.length;
-      this.showEarlier();
-    }
     const before = this.#messages;
     this.#messages = new Map();
-    const elements = story.shown.slice(this.first).flatMap((node) => {
+    const elements = this.excerpt.nodes.flatMap((node) => {
       const message = before.get(node.parent) ?? new Message(story);
       this.#messages.set(node.parent, message);
       message.draw(node);
       return this.context.report?.start?.node === node.id ? [this.#horizon, message.element] : message.element;
     });
+    for (const [parent, message] of before) if (!this.#messages.has(parent)) message.keepEdit();
     arrange(this.element, story.passages.length ? elements : [this.opening]);
   }
 }

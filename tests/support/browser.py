@@ -1,0 +1,114 @@
+"""The web client as a person meets it, by role and label."""
+
+import secrets
+
+from playwright.sync_api import expect
+
+LIBRARY = "/api/library"
+# Short replies that never end early.
+BRIEF = {"max_length": 6, "ban_eos_token": True}
+
+
+def create(server, kind, headers=None, **fields):
+    path = f"{LIBRARY}/{kind}/{secrets.token_hex(6)}"
+    response = server.request("PUT", path, {"fields": fields}, headers)
+    assert response.status == 200, response.text
+    return response.json()["id"]
+
+
+def create_story(server, texts=(), **fields):
+    """In a mode with turns, the texts alternate so that the last is the model's."""
+    story = create(server, "stories", **{"sampling": BRIEF} | fields)
+    ops = [
+        {
+            "op": "add",
+            "was": None,
+            "node": {
+                "id": f"n{index}",
+                "parent": f"n{index - 1}" if index else "",
+                "role": "assistant" if "mode" in fields and (len(texts) - index) % 2 else "user",
+                "text": text,
+            },
+        }
+        for index, text in enumerate(texts)
+    ]
+    response = server.post(f"{LIBRARY}/stories/{story}/edits", {"id": story, "ops": ops})
+    assert response.status == 200, response.text
+    return story
+
+
+def stored(server, kind, id):
+    return server.get(f"{LIBRARY}/{kind}/{id}").json()
+
+
+def stored_texts(server, story):
+    """The chosen path, as the server has it."""
+    document = stored(server, "stories", story)
+    nodes = {node["id"]: node for node in document["nodes"]}
+    texts, slot = [], ""
+    while node := nodes.get(document["chosen"].get(slot)):
+        texts += [] if node["removed"] else [node["text"]]
+        slot = node["slot"]
+    return texts
+
+
+class Tab:
+    def __init__(self, page, server):
+        self.page = page
+        self.server = server
+        self.manuscript = page.get_by_label("Story text")
+        self.composer = page.get_by_label("Your message")
+        self.messages = page.get_by_role("article")
+        self.bodies = self.messages.locator(".body")
+        self.dialog = page.get_by_role("dialog")
+        self.notice = page.locator("#notice")
+        self.toasts = page.locator("#toasts")
+        self.panel = page.get_by_role("tabpanel")
+
+    def visit(self, address=""):
+        self.page.goto(f"{self.server.url.rstrip('/')}/#/{address}")
+        return self
+
+    def open_story(self, story):
+        self.visit(f"stories/{story}")
+        expect(self.page.get_by_label("Title")).to_be_visible()
+        return self
+
+    @property
+    def open_id(self):
+        return self.page.url.rpartition("/")[2]
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).locator("visible=true").first
+
+    def press(self, name, within=None):
+        self.button(name, within).click()
+
+    def pick(self, menu, item, within=None):
+        self.press(menu, within)
+        self.page.get_by_role("menuitem", name=item).click()
+
+    def show_panel(self, name):
+        if not self.panel.is_visible():
+            self.press("Notes, sampling and context")
+        self.page.get_by_role("tab", name=name).click()
+
+    def await_reply(self, action):
+        """Runs `action`, which asks for a reply, and waits until that is written."""
+        self.page.locator("#announcer").evaluate("element => element.replaceChildren()")
+        action()
+        expect(self.page.locator("#announcer p, .toast").first).to_be_attached()
+        expect(self.button("Stop")).to_have_count(0)
+
+    def write(self, button):
+        self.await_reply(lambda: self.press(button))
+
+    def send(self, text):
+        self.composer.fill(text)
+        self.write("Send")
+
+    def await_saved(self):
+        expect(self.page.locator("#saved")).to_have_text("Saved")

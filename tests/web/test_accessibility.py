@@ -1,0 +1,59 @@
+import pytest
+from axe_playwright_python.base import AXE_SCRIPT
+from playwright.sync_api import expect
+
+from tests.support.browser import create, create_story
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+AUDIT = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+    const faults = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+    const boxes = [...document.querySelectorAll("html, .scroll, .dock")];
+    const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
+    return [...faults, ...wide.map((box) => `too wide: ${box.className}`)];
+}"""
+
+
+@pytest.mark.parametrize(
+    "options", [{"color_scheme": "light"}, {"color_scheme": "dark"} | PHONE], ids=["desk", "phone"]
+)
+def test_axe_finds_nothing_serious_and_nothing_is_too_wide(new_tab, server, options):
+    cast = [create(server, "characters", name=name, greetings=["*Bows.*"]) for name in "AB"]
+    book = create(server, "lorebooks", name="Book", entries=[{"constant": True, "content": "x"}])
+    chat = create_story(server, ["Hi", "`a`\n```\nb\n```"], mode="chat", characters=cast, lorebooks=[book])
+    tab = new_tab(**options).visit()
+    tab.page.evaluate(AXE_SCRIPT)
+
+    def audit(ready):
+        expect(ready).to_be_visible()
+        assert tab.page.evaluate(AUDIT) == []
+
+    audit(tab.page.get_by_text("A place to start"))
+    audit(tab.visit(f"characters/{cast[0]}").field("Description"))
+    tab.visit(f"lorebooks/{book}").page.locator("summary").click()
+    audit(tab.field("Keys"))
+    audit(tab.visit(f"stories/{create_story(server, ['Text.'])}").manuscript)
+    audit(tab.visit(f"stories/{chat}").composer)
+    for name, sign in [("Notes", "Memory"), ("Sampling", "Preset"), ("Context", "The next prompt")]:
+        tab.show_panel(name)
+        audit(tab.panel.get_by_text(sign, exact=True))
+
+
+def test_drawers_and_menus_work_by_keyboard(new_tab, server):
+    tab = new_tab(**PHONE).open_story(create_story(server, ["Hi", "Hello"], mode="instruct"))
+    keyboard = tab.page.keyboard
+    tab.button("Notes, sampling and context").press("Enter")
+    keyboard.press("Tab")
+    keyboard.press("ArrowRight")
+    expect(tab.page.get_by_role("tab", selected=True)).to_have_text("Sampling")
+    keyboard.press("Escape")
+    expect(tab.button("Notes, sampling and context")).to_be_focused()
+
+    more = tab.button("More for this message", tab.messages.last)
+    more.press("Enter")
+    keyboard.press("End")
+    keyboard.press("ArrowUp")
+    keyboard.press("Enter")
+    expect(tab.messages.last).to_contain_text("Hidden from the model")
+    expect(more).to_be_focused()

@@ -1,0 +1,58 @@
+from playwright.sync_api import expect
+
+from tests.support.browser import LIBRARY, create, create_story, stored
+from tests.support.server import wait_until
+
+
+def test_the_context_view_explains_the_prompt(tab, server):
+    entries = [
+        {"name": "The bell", "keys": ["bell"], "content": "The bell is cracked."},
+        {"name": "The well", "keys": ["bell"], "anti_keys": ["rang"], "content": "It is dry."},
+    ]
+    book = create(server, "lorebooks", name="Village", entries=entries)
+    lines = [f"On day {day} nothing happened at all.\n" for day in range(80)]
+    tab.open_story(create_story(server, [*lines, "A bell rang."], lorebooks=[book]))
+    tab.show_panel("Context")
+    expect(tab.panel.locator(".lore[data-included=true]")).to_contain_text(["The bell"])
+    expect(tab.panel.locator(".lore[data-included=false]")).to_contain_text(["The well"])
+    tab.press("Show where")
+    expect(tab.page.locator(".horizon")).to_be_in_viewport()
+    visible = tab.page.locator(".horizon").evaluate("line => line.nextSibling.textContent")
+    prompt = tab.panel.locator(".prompt").text_content()
+    assert visible.strip() in prompt
+    assert lines[0] not in prompt
+
+
+def test_notes_and_sampling_reach_the_server(tab, server):
+    story = create_story(server, ["It began."])
+    tab.open_story(story).show_panel("Notes")
+    tab.field("Memory").fill("The moon is gone.")
+    tab.field("Author's note").fill("Be brief.")
+    tab.show_panel("Context")
+    expect(tab.panel.locator(".prompt")).to_contain_text("The moon is gone.")
+    expect(tab.panel.locator(".prompt")).to_contain_text("[Author's note: Be brief.]")
+
+    samplers = server.get(f"{LIBRARY}/samplers").json()
+    preset = samplers["presets"][-1]
+    tab.show_panel("Sampling")
+    tab.panel.get_by_role("radio", name=preset["name"]).check()
+    for fold in tab.panel.locator("summary").all():
+        fold.click()
+    expect(tab.panel.locator(".field > .hint:not(.fault)")).to_have_count(len(samplers["fields"]))
+    tab.await_saved()
+    assert preset["values"].items() <= stored(server, "stories", story)["fields"]["sampling"].items()
+
+
+def test_a_draft_is_read_before_it_is_sent(tab, server):
+    story = create_story(server, ["Tell me of the tides.", "They come and go."], mode="instruct")
+    tab.open_story(story)
+    draft = "And what do the fishermen of the northern islands do while the water is out?"
+    with tab.page.expect_response(lambda response: draft in (response.request.post_data or "")):
+        tab.composer.fill(draft)
+    wait_until(lambda: not server.runtime.engine.jobs)
+    tab.write("Send")
+    usage = server.post(f"{LIBRARY}/stories/{story}/context").json()["last"]
+    assert usage["prompt_tokens"] > 30
+    assert usage["read_tokens"] <= 2
+    tab.show_panel("Context")
+    expect(tab.panel).to_contain_text(f"Reused as it was{usage['exact_tokens']}")

@@ -1,0 +1,121 @@
+"""Nothing written is lost, whatever happens to the tab or the server."""
+
+import re
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from koboldish.runtime import Runtime
+from koboldish.settings.declared import Settings
+from tests.support.browser import BRIEF, LIBRARY, create_story, stored, stored_texts
+from tests.support.server import serve, serve_process, serve_runtime, wait_until
+
+
+def test_a_reload_picks_the_reply_up(tab, server):
+    story = create_story(server, ["Once upon a time"], sampling=BRIEF | {"max_length": 240})
+    tab.open_story(story).press("Write")
+    expect(tab.manuscript).not_to_have_value("Once upon a time")
+    tab.page.reload()
+    expect(tab.button("Stop")).to_be_visible()
+    so_far = tab.manuscript.input_value()
+    expect(tab.manuscript).not_to_have_value(so_far)
+    tab.write("Stop")
+    text = "".join(stored_texts(server, story))
+    assert text.startswith(so_far)
+    expect(tab.manuscript).to_have_value(text)
+
+
+def test_two_tabs_follow_each_other_and_never_overwrite(new_tab, server):
+    story = create_story(server, ["Start."])
+    here, there = new_tab().open_story(story), new_tab().open_story(story)
+    here.manuscript.press_sequentially(" Both.")
+    expect(there.manuscript).to_have_value("Start. Both.")
+
+    here.page.route("**/edits", lambda route: route.abort())
+    here.page.route("**/events?*", lambda route: route.abort())
+    here.page.reload()
+    for tab, word in [(there, "There"), (here, "Here")]:
+        tab.manuscript.press_sequentially(f" {word}.")
+        tab.show_panel("Notes")
+        tab.field("Memory").fill(word)
+        there.await_saved()
+    here.page.unroute_all()
+    expect(here.dialog).to_contain_text("Two versions")
+    here.press("Keep both")
+    expect(here.toasts).to_contain_text("Both versions are kept")
+    expect(there.field("Memory")).to_have_value("There\nHere")
+    texts = {node["text"] for node in stored(server, "stories", story)["nodes"]}
+    assert {" There.", " Here."} <= texts
+
+
+def test_text_outlasts_a_killed_server_and_a_closed_page(new_tab, tmp_path):
+    with serve_process("--datadir", tmp_path, wait_for="Listening") as first:
+        story = create_story(first)
+        tab = new_tab(first).open_story(story)
+        tab.manuscript.press_sequentially("Saved. ")
+        tab.await_saved()
+        first.process.kill()
+    tab.manuscript.press_sequentially("Kept.")
+    expect(tab.notice).to_contain_text("cannot be reached")
+    expect(tab.page.locator("#saved")).to_have_text("Not saved yet")
+    tab.page.goto("about:blank")
+
+    with serve(datadir=str(tmp_path), port=first.port) as second:
+        assert stored_texts(second, story) == ["Saved. "]
+        expect(tab.open_story(story).manuscript).to_have_value("Saved. Kept.")
+        wait_until(lambda: "".join(stored_texts(second, story)) == "Saved. Kept.")
+        tab.page.goto("about:blank")
+
+
+def test_an_unsent_message_survives_a_reload(tab, server):
+    tab.open_story(create_story(server, mode="instruct")).composer.fill("Half a thought")
+    tab.page.reload()
+    expect(tab.composer).to_have_value("Half a thought")
+
+
+def test_a_long_chat_puts_only_its_end_on_the_page(tab, server):
+    texts = [f"Line {number} of many." for number in range(5000)]
+    texts[4900] = "The heron took the key."
+    story = create_story(server, texts, mode="chat", name="Long")
+    tab.open_story(story)
+    expect(tab.messages).to_have_count(40)
+    expect(tab.bodies.last).to_be_in_viewport()
+    tab.press("Show earlier text")
+    expect(tab.messages).to_have_count(80)
+    tab.field("Search the library").fill("heron")
+    tab.page.get_by_role("link", name=re.compile("heron")).click()
+    expect(tab.bodies.filter(has_text="heron")).to_be_in_viewport()
+
+
+def test_the_page_asks_for_the_password(new_tab):
+    with serve(password="sésame 開") as server:
+        tab = new_tab(server).visit()
+        tab.field("Password").fill("wrong")
+        tab.press("Unlock")
+        expect(tab.dialog).to_contain_text("not accepted")
+        tab.field("Password").fill("sésame 開")
+        tab.press("Unlock")
+        expect(tab.page.get_by_role("heading", name="What shall we write?")).to_be_visible()
+        tab.page.reload()
+        expect(tab.page.get_by_role("heading", name="What shall we write?")).to_be_visible()
+        assert server.get(f"{LIBRARY}/").status == 401
+
+
+def test_writing_works_while_the_model_loads(new_tab, model_path, tmp_path):
+    settings = Settings(
+        model=str(model_path), port=0, datadir=str(tmp_path), threads=1, contextsize=256
+    )
+    with closing(Runtime(settings)) as runtime, serve_runtime(runtime) as server:
+        story = create_story(server)
+        tab = new_tab(server).open_story(story)
+        expect(tab.notice).to_contain_text("The model is loading")
+        tab.manuscript.press_sequentially("Meanwhile")
+        tab.press("Write")
+        expect(tab.toasts).to_contain_text("loading")
+        assert stored_texts(server, story) == ["Meanwhile"]
+        runtime.load()
+        expect(tab.notice).to_be_empty()
+        tab.press("Dismiss")
+        tab.write("Write")
+        assert len(stored_texts(server, story)) == 2
+        tab.page.goto("about:blank")
