@@ -17,6 +17,8 @@ export function h(selector, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined || value === null) continue;
     if (name.startsWith("--")) element.style.setProperty(name, value);
+    // As a property, a handler that happened to return false would cancel its event.
+    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name in element) element[name] = value;
     else element.setAttribute(name, value);
   }

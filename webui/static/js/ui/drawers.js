@@ -15,7 +15,7 @@ class Drawer extends Emitter {
     this.button.onclick = () => this.toggle(!this.open);
     byId(`${id}-close`).onclick = () => this.toggle(false);
     byId("scrim").addEventListener("click", () => this.dismiss());
-    this.element.onkeydown = (event) => event.key === "Escape" && this.dismiss();
+    this.element.addEventListener("keydown", (event) => event.key === "Escape" && this.dismiss());
     this.room.onchange = () => this.restore();
   }
 
