@@ -295,6 +295,11 @@ def test_passages_are_short_and_join_to_the_text(unit, times):
     assert all(0 < len(part) <= 2000 for part in parts)
 
 
+def test_every_kind_of_line_end():
+    [node] = main(b"a\rb\r\nc\r\r\nd\r\re\0.").nodes
+    assert node.text == "a\nb\nc\nd\n\ne."
+
+
 def bomb_that_lies_about_its_size():
     data = bytearray(zipped({"card.json": bytes(2**20)}))
     struct.pack_into("<I", data, data.rindex(b"PK\1\2") + 24, 100)

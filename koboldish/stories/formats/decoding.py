@@ -34,7 +34,7 @@ def decode_text(data: bytes) -> tuple[str, str | None]:
 
 
 def unix_lines(text: str) -> str:
-    return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
+    return re.sub(r"\r\r?\n|\r", "\n", text) if "\r" in text else text
 
 
 def unknown_file(what: str) -> InvalidInputError:

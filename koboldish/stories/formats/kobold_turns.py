@@ -9,6 +9,7 @@ from koboldish.stories.documents import Json, Mode, Role
 from koboldish.stories.formats import loose
 
 SEPARATOR = "||$||"
+_MAX_NAMES = 100
 _MEDIA = re.compile(r"\[<\|([hp])\|[^|]*\|\1\|>\]")
 _ACTION = re.compile(r"(?:^|\n\n)> ([^\n]*)")
 _PLACEHOLDERS: dict[Role, str] = {"user": "INPUT", "assistant": "OUTPUT", "system": "SYSTEM"}
@@ -43,7 +44,7 @@ class Markers:
 
     @property
     def characters(self) -> list[str]:
-        names = loose.text(self.settings.get("chatopponent")).split(SEPARATOR)
+        names = loose.text(self.settings.get("chatopponent")).split(SEPARATOR)[:_MAX_NAMES]
         return [name.strip() for name in names if name.strip()] or ["KoboldAI"]
 
     def split(self, chunks: Sequence[str], mode: Mode) -> list[Turn]:

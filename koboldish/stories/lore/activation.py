@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from koboldish.stories.lore.keys import Matcher, RunawayPatternError
 from koboldish.stories.macros import Macros
 
 _MAX_PASSES = 50
+_DECORATORS = re.compile(r"(?:@@[^\n]*+\n?)++")
 
 
 @dataclass(eq=False)
@@ -71,11 +73,9 @@ def running_timers(verdicts: Sequence[Verdict], scan: Scan) -> dict[str, int]:
 
 
 def _split_decorators(content: str) -> tuple[set[str], str]:
-    names = set()
-    while content.startswith("@@"):
-        line, _, content = content.partition("\n")
-        names.add(line.strip().lstrip("@").partition(" ")[0])
-    return names, content
+    if not (lines := _DECORATORS.match(content)):
+        return set(), content
+    return set(re.findall(r"(?m)^@+(\w+)", lines[0])), content[lines.end() :]
 
 
 def _groups(entry: Entry) -> list[str]:
