@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 LIBRARY = "/api/library"
 # Short replies that never end early.
-BRIEF = {"max_length": 6, "ban_eos_token": True}
+BRIEF = {"max_length": 6, "ban_eos_token": True, "banned_tokens": ["\n", ">"]}
 
 
 def create(server, kind, headers=None, **fields):

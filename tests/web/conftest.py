@@ -16,7 +16,7 @@ QUIET = [
     "--no-first-run",
 ]
 DESKTOP = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
-PATIENCE = 60_000
+PATIENCE = 30_000
 
 
 @pytest.fixture(scope="package")

@@ -21,7 +21,9 @@ AUDIT = """async () => {
 def test_axe_finds_nothing_serious_and_nothing_is_too_wide(new_tab, server, options):
     cast = [create(server, "characters", name=name, greetings=["*Bows.*"]) for name in "AB"]
     book = create(server, "lorebooks", name="Book", entries=[{"constant": True, "content": "x"}])
-    chat = create_story(server, ["Hi", "`a`\n```\nb\n```"], mode="chat", characters=cast, lorebooks=[book])
+    chat = create_story(
+        server, ["Hi", "`a`\n```\nb\n```"], mode="chat", characters=cast, lorebooks=[book]
+    )
     tab = new_tab(**options).visit()
     tab.page.evaluate(AXE_SCRIPT)
 
@@ -31,7 +33,7 @@ def test_axe_finds_nothing_serious_and_nothing_is_too_wide(new_tab, server, opti
 
     audit(tab.page.get_by_text("A place to start"))
     audit(tab.visit(f"characters/{cast[0]}").field("Description"))
-    tab.visit(f"lorebooks/{book}").page.locator("summary").click()
+    tab.visit(f"lorebooks/{book}").page.locator("summary", has_text="always").click()
     audit(tab.field("Keys"))
     audit(tab.visit(f"stories/{create_story(server, ['Text.'])}").manuscript)
     audit(tab.visit(f"stories/{chat}").composer)

@@ -1,7 +1,6 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import LIBRARY, create, create_story, stored
-from tests.support.server import wait_until
 
 
 def test_the_context_view_explains_the_prompt(tab, server):
@@ -26,7 +25,7 @@ def test_the_context_view_explains_the_prompt(tab, server):
 def test_notes_and_sampling_reach_the_server(tab, server):
     story = create_story(server, ["It began."])
     tab.open_story(story).show_panel("Notes")
-    tab.field("Memory").fill("The moon is gone.")
+    tab.field("Memory").press_sequentially("The moon is gone.")
     tab.field("Author's note").fill("Be brief.")
     tab.show_panel("Context")
     expect(tab.panel.locator(".prompt")).to_contain_text("The moon is gone.")
@@ -40,16 +39,20 @@ def test_notes_and_sampling_reach_the_server(tab, server):
         fold.click()
     expect(tab.panel.locator(".field > .hint:not(.fault)")).to_have_count(len(samplers["fields"]))
     tab.await_saved()
-    assert preset["values"].items() <= stored(server, "stories", story)["fields"]["sampling"].items()
+    assert (
+        preset["values"].items() <= stored(server, "stories", story)["fields"]["sampling"].items()
+    )
 
 
 def test_a_draft_is_read_before_it_is_sent(tab, server):
     story = create_story(server, ["Tell me of the tides.", "They come and go."], mode="instruct")
     tab.open_story(story)
     draft = "And what do the fishermen of the northern islands do while the water is out?"
-    with tab.page.expect_response(lambda response: draft in (response.request.post_data or "")):
+    with server.open("GET", f"{LIBRARY}/stories/{story}/events") as stream:
+        events = stream.events()
+        next(events)
         tab.composer.fill(draft)
-    wait_until(lambda: not server.runtime.engine.jobs)
+        next(e for e in events if e.get("ahead") and e["read"] == e["to_read"])
     tab.write("Send")
     usage = server.post(f"{LIBRARY}/stories/{story}/context").json()["last"]
     assert usage["prompt_tokens"] > 30

@@ -22,7 +22,9 @@ def test_everything_the_page_loads_is_ours_and_fits_the_budget(server):
 
 def test_only_the_pages_own_files_are_served(server):
     folder = next(iter(addresses(server.get("/").text))).split("/")[1]
-    assert server.get(f"/static/{folder}/js/main.js").headers.get_content_type() == "text/javascript"
+    assert (
+        server.get(f"/static/{folder}/js/main.js").headers.get_content_type() == "text/javascript"
+    )
     for name in ["../templates/index.html", "%2e%2e/templates/index.html", "js"]:
         assert server.get(f"/static/{folder}/{name}").status == 404
 

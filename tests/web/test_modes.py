@@ -61,7 +61,9 @@ def test_story_takes_typing_while_the_model_writes_and_stops(tab, server):
     edited, reply = stored_texts(server, story)
     assert edited == f"Dusk. {OPENING}"
     expect(tab.manuscript).to_have_value(edited + reply)
-    assert server.post(f"{LIBRARY}/stories/{story}/context").json()["last"]["completion_tokens"] < 240
+    assert (
+        server.post(f"{LIBRARY}/stories/{story}/context").json()["last"]["completion_tokens"] < 240
+    )
 
 
 def test_adventure(tab, server):

@@ -92,3 +92,15 @@ def test_markdown_tables_and_unfinished_code(render):
 @pytest.mark.parametrize("unit", ["*a ", "> ", "- ", "[", "`", "**a* ", "_a ", "| -\n"])
 def test_markdown_survives_a_model_stuck_on_one_mark(render, unit):
     assert "end" in render(unit * 5000 + "end")
+
+
+@pytest.mark.parametrize(
+    ("mode", "text", "shown"),
+    [
+        ("chat", "\"It's *'odd'*,\" I said, \"but—\" `'a'`", "“It’s ‘odd’,” I said, “but—” 'a'"),
+        ("instruct", '{"a": 1}', '{"a": 1}'),
+    ],
+)
+def test_quotation_marks_curl_in_fiction(load, mode, text, shown):
+    script = "({ typeset }, [mode, text]) => typeset({ mode }, text)[0].textContent"
+    assert load("story/typeset.js").evaluate(script, [mode, text]) == shown

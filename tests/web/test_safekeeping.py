@@ -49,7 +49,7 @@ def test_two_tabs_follow_each_other_and_never_overwrite(new_tab, server):
 
 
 def test_text_outlasts_a_killed_server_and_a_closed_page(new_tab, tmp_path):
-    with serve_process("--datadir", tmp_path, wait_for="Listening") as first:
+    with serve_process("--nomodel", "--datadir", tmp_path, wait_for="Listening") as first:
         story = create_story(first)
         tab = new_tab(first).open_story(story)
         tab.manuscript.press_sequentially("Saved. ")
@@ -75,16 +75,18 @@ def test_an_unsent_message_survives_a_reload(tab, server):
 
 def test_a_long_chat_puts_only_its_end_on_the_page(tab, server):
     texts = [f"Line {number} of many." for number in range(5000)]
-    texts[4900] = "The heron took the key."
+    texts[100] = "The heron took the key."
     story = create_story(server, texts, mode="chat", name="Long")
     tab.open_story(story)
-    expect(tab.messages).to_have_count(40)
+    expect(tab.messages).to_have_count(32)
     expect(tab.bodies.last).to_be_in_viewport()
     tab.press("Show earlier text")
-    expect(tab.messages).to_have_count(80)
+    expect(tab.messages).to_have_count(64)
     tab.field("Search the library").fill("heron")
     tab.page.get_by_role("link", name=re.compile("heron")).click()
     expect(tab.bodies.filter(has_text="heron")).to_be_in_viewport()
+    assert tab.messages.count() < 40
+    expect(tab.button("Show later text")).to_be_visible()
 
 
 def test_the_page_asks_for_the_password(new_tab):
