@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +8,7 @@ from buildtools.source import stock_source
 from koboldish.folders import Folders
 from koboldish.llama.model import Model
 from koboldish.models.resolve import resolve_model
+from tests.support.tiny import write_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,3 +28,17 @@ def model(model_path):
 @pytest.fixture(scope="session")
 def llama_source():
     return stock_source()
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the tiny random-weight Model of an architecture."""
+    folder = tmp_path_factory.mktemp("tiny")
+    with ExitStack() as models:
+
+        @cache
+        def load(architecture="llama", *, blind=False):
+            path = write_tiny_model(folder, architecture, blind=blind)
+            return models.enter_context(Model(path))
+
+        yield load

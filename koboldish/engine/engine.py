@@ -136,7 +136,7 @@ class Engine:
             sampler = self._new_sampler(settings)
             settings = replace(settings, seed=(sampler.seed + 1) % 2**32)
             reply = Reply(order, choice, sampler, self.model)
-            leader = generations[0] if generations else None
+            leader = generations[-1] if generations else None
             generations.append(
                 Generation(order, choice, reply, self._cache, post, lambda: job.cancelled, leader)
             )

@@ -31,7 +31,7 @@ class Generation:
     ) -> None:
         self.order, self.reply = order, reply
         self.post, self.is_cancelled = post, is_cancelled
-        self.leader = leader  # the first choice, which reads the prompt for all
+        self.leader = leader  # the choice before it; the first one reads the prompt for all
         self.settles = settles  # the doubted turn that it reads again
         self.leases: list[Lease] = []  # the prompt's, then the negative prompt's
         self.has_shared = False
@@ -64,6 +64,7 @@ class Generation:
         if not self._started_at and not leader:
             self.post(Started())
         self._started_at = started_at
+        self.has_shared = bool(leader and leader.has_shared)
         for prompt, cells in zip(prompts, needs, strict=True):
             draft = order.request.read_ahead
             self.leases.append(

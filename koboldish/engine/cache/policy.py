@@ -83,12 +83,11 @@ class _Judge:
         if _cuts_into_line(change):
             if len(change.gone) > 1 or len(change.came) > 1:
                 return self._rule_on_lines(change)
-            return self._rule_on_cut(change, self._spot_above(change), at_line_start=True)
+            return self._rule_on_cut(change, [self._spot_above(change)], at_line_start=True)
         reworded = _reworded_lines(change)
         if 2 * sum(len(old) for old, _ in reworded) > sum(map(len, change.gone)):
             if not change.added and len(change.removed) >= _OPENING_BYTES:
-                spot = crc32(self.old.bytes[: change.old_offset][-_OPENING_BYTES:])
-                return self._rule_on_cut(change, spot, at_line_start=False)
+                return self._rule_on_cut(change, self._spots_within(change), at_line_start=False)
             return self._rule_on_rewording(change, reworded)
         ruling = self._rule_on_lines(change)
         hides_edit = any(len(old) > _OPENING_BYTES // 2 for old, _ in reworded)
@@ -114,11 +113,11 @@ class _Judge:
         at = self.trimmed_at
         return at is not None and at <= change.new_position <= at + 8 and not change.added.strip()
 
-    def _rule_on_cut(self, change: Change, spot: int, *, at_line_start: bool) -> Ruling:
+    def _rule_on_cut(self, change: Change, spots: list[int], *, at_line_start: bool) -> Ruling:
         """Text is missing from, or back in, a line that otherwise stayed."""
         if self._in_written_history(change):
             return Ruling.EDIT
-        known = self._remember(spot)
+        known = self._remember(*spots)
         if known or (self.tight and self._makes_room(change) and self._in_first_half(change)):
             return Ruling.SPLICE
         likely = self._makes_room(change) or (self.tight and at_line_start)
@@ -167,12 +166,17 @@ class _Judge:
         return Ruling.DOUBT if may_be_front else Ruling.EDIT
 
     def _spot_above(self, change: Change) -> int:
-        return crc32(self.layout.line_before(change.old_offset)[1])
+        return crc32(b"below " + self.layout.line_before(change.old_offset)[1])
 
-    def _remember(self, spot: int) -> bool:
+    def _spots_within(self, change: Change) -> list[int]:
+        """What precedes a cut, give or take the letters that it shares with the text after it."""
+        above = self.old.bytes[: change.old_offset]
+        return [crc32(above[: len(above) - shared][-_OPENING_BYTES:]) for shared in range(12)]
+
+    def _remember(self, *spots: int) -> bool:
         """Note a place that changed, and say whether it had changed before."""
-        self.spots.append(spot)
-        return spot in self.habits.spots
+        self.spots += spots
+        return any(spot in self.habits.spots for spot in spots)
 
     def _in_written_history(self, change: Change) -> bool:
         written = self.habits.written_from
@@ -220,4 +224,4 @@ def _alike(old: bytes, new: bytes) -> bool:
 
 def _shape(line: bytes) -> int:
     """A line apart from its numbers."""
-    return crc32(re.sub(rb"\d+", b"0", line))
+    return crc32(b"line " + re.sub(rb"\d+", b"0", line))

@@ -1,0 +1,105 @@
+"""What must leave no trace, and what must not cross over.
+
+The tiny model is the sharper judge here: each of its logits depends on every earlier token.
+"""
+
+import pytest
+
+from tests.support.engine import complete
+from tests.support.roleplay import Chat
+from tests.support.scripted import ScriptedEngine
+from tests.support.watched import WatchedEngine, options
+
+NOISE = 0.005
+
+
+@pytest.fixture
+def engine(tiny):
+    with WatchedEngine(tiny()) as running:
+        yield running
+
+
+def assert_as_on_a_cold_server(engine, usage):
+    assert usage.spliced_tokens == 0
+    assert engine.drift(step=0) < NOISE
+
+
+def test_one_long_prompt_gives_one_reply(model):
+    prompt = Chat(model, messages=6).prompt()
+    with WatchedEngine(model) as engine:
+        outcomes = [complete(engine, prompt) for _ in range(3)]
+    assert len({outcome.text for outcome in outcomes}) == 1
+    assert [outcome.usage.read_tokens for outcome in outcomes[1:]] == [0, 0]
+    assert len({trace.steps[-1][1].tobytes() for trace in engine.traces}) == 1
+
+
+def test_an_edited_word(engine):
+    chat = Chat(engine.model)
+    chat.history[2] = ("user", "On the table by the window I leave a brass key, for whoever comes.")
+    chat.say(engine)
+    chat.history[2] = ("user", chat.history[2][1].replace("a brass key", "a key"))
+    usage = chat.say(engine, "What is the key made of?")
+    assert_as_on_a_cold_server(engine, usage)
+    assert "edit" in usage.read_reason
+    assert usage.exact_tokens > 100
+
+
+def test_a_deleted_message(engine):
+    chat = Chat(engine.model)
+    chat.history[4] = ("user", "Since you ask, and since we are friends now, my name is Zebulon.")
+    chat.say(engine)
+    del chat.history[4]
+    assert_as_on_a_cold_server(engine, chat.say(engine, "What is my name?"))
+
+
+def test_text_that_saw_the_old_wording_does_not_return_after_an_edit(engine):
+    chat = Chat(engine.model, messages=24)
+    for _ in range(3):
+        chat.say(engine)
+    chat.card = chat.card.replace(" ", " never ", 2)
+    chat.budget = 400
+    chat.say(engine)
+    chat.budget = 620
+    assert chat.say(engine).read_tokens > 150
+
+
+def test_two_people_with_one_card_and_greeting_who_even_get_the_same_replies(tiny):
+    chats = [Chat(tiny(), messages=4) for _ in range(2)]
+    chats[0].lore = "The user is a smuggler who fears the dark.\n"
+    chats[1].lore = "Ann teaches the piano.\n"
+    with ScriptedEngine(tiny(), options()) as engine:
+        for turn in range(3):
+            for chat in chats:
+                engine.force(f"Well met, stranger, and welcome for time number {turn}.")
+                usage = chat.say(engine, "Hello.", max_tokens=64)
+                assert usage.spliced_tokens == 0
+                assert not turn or usage.read_tokens <= chat.new_tokens()
+
+
+def test_five_swipes(engine):
+    chat = Chat(engine.model)
+    chat.say(engine)
+    for _ in range(5):
+        assert_as_on_a_cold_server(engine, chat.swipe(engine))
+    assert_as_on_a_cold_server(engine, chat.say(engine))
+
+
+def test_interleaved_chats(engine):
+    chats = [Chat(engine.model, messages=2) for _ in range(3)]
+    for turn in range(2):
+        for word, chat in zip(("heron", "basalt", "quince"), chats, strict=True):
+            chat.history[0] = ("user", f"The code word is {word}.")
+            usage = chat.say(engine, f"Say it, for time number {turn}.")
+            assert_as_on_a_cold_server(engine, usage)
+
+
+@pytest.mark.parametrize(
+    "reply", [".|\n\n", "It| was| l|ate|.|\n|\n|\n|No|body| c|ame| at| all|.|\n\n"]
+)
+def test_a_reply_that_tokenizes_differently_is_not_read_again(model, reply):
+    with ScriptedEngine(model) as engine:
+        engine.force(reply)
+        prompt = "The night was dark and the road was long"
+        prompt += complete(engine, prompt, max_tokens=32).text
+        usage = complete(engine, prompt + "Then she came", max_tokens=1).usage
+    assert (usage.read_tokens, usage.spliced_tokens) == (3, 0)

@@ -1,0 +1,146 @@
+"""The table of cases: what is spliced, what is read again, and what is both."""
+
+import pytest
+
+from bench.prose import Prose
+from koboldish.engine.cache.changes import Difference
+from koboldish.engine.cache.policy import Habits, judge
+from koboldish.engine.cache.spelling import Spelling
+
+SPLICE, DOUBT, EDIT = "splice", "doubt", "edit"
+
+CARD = "Mira keeps the lighthouse. She wears a brass key on a string, and trusts no sailor.\n"
+OTHER_CARD = "Oswin sells maps of coasts that he has never seen, at prices he makes up.\n"
+LORE = "The northern reef has sunk eleven ships since the old beacon fell into the sea.\n"
+OTHER_LORE = "Salt is money here: a pound of it buys supper and a bed for the night.\n"
+NOTE = "[Write slowly, and dwell on the weather and on what the hands are doing.]"
+SAID = [f"{Prose(n).take(70)} That makes {n * 7919} in all." for n in range(40)]
+
+FORMATS = {
+    "names": lambda role, text: {"user": "You: ", "assistant": "Mira: ", "system": ""}[role] + text,
+    "chatml": lambda role, text: f"<|im_start|>{role}\n{text}" + "<|im_end|>" * bool(text),
+}
+
+
+@pytest.fixture(scope="module")
+def rule(model):
+    """Rules on each prompt after the one before it, and returns the last ruling."""
+    spelling = Spelling(model.pieces, model.control_tokens)
+
+    def rule_on(*prompts, tight=False, written_from=None):
+        old = model.tokenize(prompts[0])
+        written = written_from and len(model.tokenize(prompts[0].split(written_from)[0]))
+        habits = Habits(written_from=written or len(old))
+        for prompt in prompts[1:]:
+            new = model.tokenize(prompt)
+            verdict = judge(Difference(old, new, spelling), habits, tight=tight)
+            old, habits = new, verdict.habits
+        return EDIT if verdict.edit else DOUBT if verdict.doubtful else SPLICE
+
+    return rule_on
+
+
+@pytest.fixture(params=FORMATS)
+def chat(request):
+    """Builds a prompt whose history runs from message `first` up to `last`."""
+    line = FORMATS[request.param]
+
+    def build(last, first=0, *, top=CARD, examples=0, note=None, without=(), said=None):
+        numbers = [*range(34, 34 + examples), *range(first, last)]
+        texts = {n: (said or {}).get(n, SAID[n]) for n in numbers if n not in without}
+        lines = [line(("user", "assistant")[n % 2], text) for n, text in texts.items()]
+        if note:
+            lines.insert(-4, line("system", note))
+        header = line(
+            "system", "Write Mira's next reply in this roleplay, in the third person.\n" + top
+        )
+        return "\n".join([header, *lines, line("assistant", "").rstrip(" ")])
+
+    return build
+
+
+CHAT_CASES = {
+    "an append": ({}, {}, SPLICE),
+    "a cut from the front": ({}, {"first": 2}, SPLICE),
+    "an odd cut from the front": ({"first": 1}, {"first": 4}, SPLICE),
+    "history comes back": ({"first": 4}, {}, SPLICE),
+    "lore appears": ({}, {"top": LORE + CARD}, SPLICE),
+    "lore vanishes": ({"top": LORE + CARD}, {}, SPLICE),
+    "lore is swapped": ({"top": LORE + CARD}, {"top": OTHER_LORE + CARD}, SPLICE),
+    "lore changes order": ({"top": LORE + OTHER_LORE}, {"top": OTHER_LORE + LORE}, SPLICE),
+    "lore appears below the card, with a cut": ({}, {"top": CARD + LORE, "first": 4}, SPLICE),
+    "the card is swapped": ({}, {"top": OTHER_CARD}, SPLICE),
+    "a note moves": ({"note": NOTE}, {"note": NOTE}, SPLICE),
+    "lore near the end appears": ({}, {"note": LORE}, SPLICE),
+    "lore near the end vanishes": ({"note": LORE}, {}, SPLICE),
+    "a reply loses its leading space": ({"said": {15: " " + SAID[15]}}, {}, SPLICE),
+    "a word leaves the card": ({}, {"top": CARD.replace("brass ", "")}, EDIT),
+    "a word joins the card": ({}, {"top": CARD.replace("key", "door key")}, EDIT),
+    "the card's first word goes": ({}, {"top": CARD.removeprefix("Mira ")}, EDIT),
+    "a sentence leaves the card": ({"top": CARD[:-1] + " " + LORE}, {}, EDIT),
+    "the card is edited while the history is cut": (
+        {},
+        {"top": CARD.replace("brass", "tin"), "first": 2},
+        EDIT,
+    ),
+    "a message is edited": ({}, {"said": {6: SAID[6].replace("all", "total")}}, EDIT),
+    "the first message is edited": ({}, {"said": {0: SAID[0].replace("all", "total")}}, EDIT),
+    "a message is replaced": ({}, {"said": {6: OTHER_LORE.strip()}}, EDIT),
+    "a message is deleted": ({}, {"without": [6]}, EDIT),
+    "a message near the end is deleted": ({}, {"without": [14]}, EDIT),
+    "reasoning is stripped": ({"said": {13: f"<think>\n{LORE}</think>\n{SAID[13]}"}}, {}, EDIT),
+}
+
+
+@pytest.mark.parametrize("written_from", [None, SAID[3]], ids=["pasted", "written here"])
+@pytest.mark.parametrize(("before", "after", "ruling"), CHAT_CASES.values(), ids=CHAT_CASES)
+def test_chats(rule, chat, before, after, ruling, written_from):
+    if before.get("first", 0) > 3:
+        written_from = written_from and SAID[5]
+    assert rule(chat(17, **before), chat(19, **after), written_from=written_from) == ruling
+
+
+def test_a_full_context_leaves_room_for_doubt_only_in_pasted_history(rule, chat):
+    prompts = chat(17), chat(19, without=[4])
+    assert rule(*prompts, tight=True) == DOUBT
+    assert rule(*prompts, tight=True, written_from=SAID[1]) == EDIT
+    assert rule(chat(17), chat(19, 2, without=[6]), tight=True) == EDIT
+    assert rule(chat(17), chat(19, without=[12]), tight=True) == EDIT
+
+
+def test_a_cut_below_example_dialogue_is_doubted_once(rule, chat):
+    prompts = [chat(17 + cut, cut, examples=4) for cut in (0, 2, 4)]
+    assert rule(*prompts[:2], tight=True, written_from=SAID[1]) == DOUBT
+    assert rule(*prompts, tight=True, written_from=SAID[1]) == SPLICE
+
+
+@pytest.mark.parametrize("times", [("9:58", "9:59", "10:00"), ("dawn", "noon", "dusk")])
+def test_a_spot_that_keeps_changing_is_an_edit_only_at_first(rule, chat, times):
+    prompts = [chat(17 + 2 * n, top=f"It is {time}. {CARD}") for n, time in enumerate(times)]
+    assert rule(*prompts[:2]) == EDIT
+    assert rule(*prompts) == SPLICE
+
+
+def test_edits_of_one_line_some_turns_apart_stay_edits(rule, chat):
+    metals = ("brass", "tin", "tin", "gold")
+    assert (
+        rule(*(chat(17 + 2 * n, top=CARD.replace("brass", m)) for n, m in enumerate(metals)))
+        == EDIT
+    )
+
+
+@pytest.mark.parametrize("joint", [" ", "\n\n"], ids=["one line", "paragraphs"])
+@pytest.mark.parametrize("memory", ["", CARD, CARD.strip()], ids=["bare", "memory", "no break"])
+def test_stories(rule, joint, memory):
+    def story(last, cut=0):
+        return memory + joint.join(SAID[:last])[cut:]
+
+    for cut in range(150, 330, 13):
+        assert rule(story(17), story(19, cut), tight=True) == SPLICE
+        assert rule(story(17), story(19, cut), story(21, 2 * cut)) == SPLICE
+    assert rule(story(17), story(19, 200)) == DOUBT
+    assert rule(story(17), story(19).replace(f"{6 * 7919} in all", "none")) == EDIT
+    assert rule(story(17), story(19).replace(SAID[12], ""), tight=True) == EDIT
+    assert rule(story(17), story(19).replace(SAID[6], ""), written_from=SAID[2]) == EDIT
+    noted = [story(last).replace(SAID[last - 3], NOTE + SAID[last - 3]) for last in (17, 19)]
+    assert rule(*noted, written_from=SAID[2]) == SPLICE

@@ -1,0 +1,62 @@
+import psutil
+import pytest
+
+from buildtools.source import stock_source
+from koboldish.errors import InvalidInputError
+from koboldish.llama.align import Run
+from koboldish.llama.binding import LlamaError
+from koboldish.llama.context import Context, Feed
+from koboldish.llama.model import Model
+from koboldish.llama.options import ContextOptions, ModelOptions
+
+SMALL = ContextOptions(size=512, batch_size=32, threads=1)
+VOCABULARIES = sorted((stock_source() / "models").glob("ggml-vocab-*.gguf"))
+
+
+def test_loading_and_closing_leaves_memory_flat(model_path):
+    sizes = []
+    for _ in range(10):
+        with Model(model_path, ModelOptions(mmap=False)) as model, Context(model, SMALL) as context:
+            context.decode([Feed(context.sequences[0], [1, 2, 3], outputs=1)])
+        sizes.append(psutil.Process().memory_info().rss)
+    assert sizes[-1] - sizes[2] < 20 << 20  # one leak would be 145 MB
+
+
+def test_closing_a_model_closes_its_context(tiny):
+    with Model(tiny().path) as model:
+        context = Context(model, SMALL)
+    with pytest.raises(LlamaError, match="closed"):
+        context.decode([Feed(context.sequences[0], [1])])
+
+
+def test_a_load_can_be_cancelled(tiny):
+    with pytest.raises(InvalidInputError, match="cancelled"):
+        Model(tiny().path, on_progress=lambda _: False)
+
+
+def test_a_sequence_records_its_tokens_through_a_splice(tiny):
+    with Context(tiny(), SMALL) as context:
+        [sequence] = context.sequences
+        context.decode([Feed(sequence, list(range(10, 20)))])
+        sequence.rearrange(2, [Run(7, 3, 3), Run(3, 6, 2)])
+        assert sequence.n_past == 2
+        context.decode([Feed(sequence, [99])])
+        assert sequence.tokens.tolist() == [10, 11, 99, 17, 18, 19, 13, 14]
+        with pytest.raises(LlamaError, match="overlap"):
+            sequence.rearrange(2, [Run(2, 3, 3), Run(5, 4, 2)])
+        assert sequence.n_past == 0
+
+
+@pytest.mark.parametrize(
+    "path", VOCABULARIES, ids=lambda path: path.stem.removeprefix("ggml-vocab-")
+)
+def test_every_vocabulary(path):
+    with Model(path, ModelOptions(vocabulary_only=True)) as model:
+        assert model.tokenize("z" * 130_000)
+        assert model.tokenize("x" + " " * 20_000 + "/\n" * 10_000)
+        assert model.detokenize(model.tokenize("Once upon a time")[-1:]) == " time"
+        assert model.detokenize(model.tokenize("one\0two")).endswith("two")
+        assert model.tokenize("cut \ud83e") == model.tokenize("cut \ufffd")
+        if model.adds_bos:
+            text = model.piece(model.bos).decode() + "Hi"
+            assert model.tokenize(text, add_bos=True).count(model.bos) == 1

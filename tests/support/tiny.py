@@ -1,0 +1,90 @@
+"""Random-weight models of each kind of memory, small enough to run thousands of turns on.
+
+They come from llama.cpp's own generator, and get a small vocabulary that can spell any text.
+"""
+
+import re
+import subprocess
+
+import gguf
+import numpy as np
+
+from bench.prose import Prose
+from buildtools.llama_cpp import architecture_tester
+
+
+def write_tiny_model(folder, architecture, *, blind=False):
+    """With `blind`, KV depends on a token and its position alone: a right splice loses nothing."""
+    plain = folder / f"{architecture}-dense.gguf"
+    if not plain.exists():
+        command = [architecture_tester(), "-a", f"^{architecture}$", "-s", "1", "-o", folder]
+        subprocess.run(command, check=True, capture_output=True)
+    reader = gguf.GGUFReader(plain)
+    path = folder / f"{architecture}{'-blind' if blind else ''}.gguf"
+    writer = gguf.GGUFWriter(path, architecture)
+    vocab_size = _add_vocabulary(writer)
+    _copy_metadata(reader, writer, architecture, vocab_size)
+    rng = np.random.default_rng(1)
+    for tensor in reader.tensors:
+        data = np.array(tensor.data)
+        if tensor.name in ("token_embd.weight", "output.weight", "output.bias"):
+            data = rng.normal(0, 0.1, (vocab_size, *data.shape[1:])).astype(np.float32)
+        elif tensor.name.endswith(("norm.weight", "scale")):
+            data[:] = 1  # near 0, attention would be too even to notice a wrong position
+        elif blind and tensor.name.startswith("blk.0.attn_output"):
+            data[:] = 0
+        writer.add_tensor(tensor.name, data)
+    _write(writer)
+    return path
+
+
+def write_tiny_lora(folder):
+    """An adapter for the tiny llama."""
+    writer = gguf.GGUFWriter(folder / "lora.gguf", "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    rng = np.random.default_rng(2)
+    for part, shape in (("a", (4, 256)), ("b", (256, 4))):
+        writer.add_tensor(f"blk.1.attn_v.weight.lora_{part}", rng.normal(0, 0.3, shape).astype("f"))
+    _write(writer)
+    return folder / "lora.gguf"
+
+
+def _write(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _copy_metadata(reader, writer, architecture, vocab_size):
+    changed = {"vocab_size": vocab_size, "context_length": 4096}
+    if architecture == "gemma3":
+        changed["attention.sliding_window_pattern"] = [0, 1]  # the last layer is the windowed one
+    for name, field in reader.fields.items():
+        value = changed.get(name.removeprefix(f"{architecture}."), field.contents())
+        if name.startswith(f"{architecture}.") and value != []:
+            writer.add_key_value(name, value, *field.types[:2])
+
+
+def _add_vocabulary(writer):
+    """Bytes, ChatML's control tokens, and each word that the test prose has with its prefixes."""
+    control = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+    words = re.findall(r" ?\w+", "user\nassistant\nsystem\n" + Prose().take(20_000))
+    words = sorted(
+        {word.replace(" ", "Ġ") for word in words}, key=lambda word: ("Ġ" not in word, word)
+    )
+    prefixes = dict.fromkeys(word[:end] for word in words for end in range(2, len(word) + 1))
+    tokens = [*control, *gguf.vocab.bytes_to_unicode().values(), *prefixes]
+    kinds = [
+        gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens
+    ]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges([f"{prefix[:-1]} {prefix[-1]}" for prefix in prefixes])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(2)
+    writer.add_add_bos_token(True)
+    return len(tokens)
