@@ -1,0 +1,133 @@
+"""What splicing costs: the model's predictions over many turns, against a full recompute.
+
+The replies are the text's own next sentences, so both sides predict the same tokens.
+"""
+
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import replace
+from statistics import mean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.prose import Prose
+from bench.report import Table
+from bench.roleplay import SCENARIOS, Chat, message
+from koboldish.engine.cache.prompt import Source
+from koboldish.engine.cache.prompt_cache import PromptCache
+from koboldish.engine.options import CacheOptions
+from koboldish.engine.request import Reuse
+from koboldish.llama.context import MAX_OUTPUTS, Context, Feed
+from koboldish.llama.model import Model
+from koboldish.llama.options import ContextOptions
+
+_SCENARIOS = ("scroll", "note", "lorebook", "group")
+_TURNS, _COMPARED_EVERY = 50, 5
+_BUDGET = 4700  # characters: about 1,200 tokens
+_CONTEXT = 1536
+_PLACES = ("mill", "tower", "harbour", "abbey", "bridge", "market")
+_PLACES += ("forge", "prison", "library", "orchard", "stable", "mine")
+_WORDS = ("walnut", "falcon", "copper", "violet", "thunder", "pepper")
+_WORDS += ("marble", "candle", "spider", "velvet", "ginger", "arrow")
+
+Rows = NDArray[np.float64]
+
+
+class _Reader:
+    """A context with its cache, driven as the engine drives it but with given replies."""
+
+    def __init__(self, model: Model, options: ContextOptions, reuse: Reuse) -> None:
+        self.context = Context(model, options)
+        self.read_share = 0.0
+        self._cache, self._reuse = PromptCache(self.context, CacheOptions()), reuse
+
+    def predict(self, prompt: str, reply: list[int], *, wanted: bool = True) -> Rows:
+        """The log probabilities before each token of `reply`."""
+        context, cache = self.context, self._cache
+        fitted = cache.fit(
+            Source(context.model.tokenize(prompt, add_bos=True)), _CONTEXT, self._reuse
+        )
+        lease = cache.lease(fitted, _CONTEXT, _CONTEXT, self._reuse, draft=False)
+        while lease.logits is None:
+            feed = lease.next_feed(context.options.batch_size)
+            lease.fed(feed, context.decode([feed])[0])
+        rows = [lease.logits]
+        for token in reply:
+            lease.append(token)
+        if known := reply[:-1]:
+            rows += context.decode([Feed(lease.slot.sequence, known, len(known) * wanted)])[0]
+        self.read_share = lease.read_tokens / len(fitted.tokens)
+        cache.release(lease)
+        logits = np.array([np.frombuffer(row, np.float32) for row in rows], np.float64)
+        logits -= logits.max(axis=1, keepdims=True)
+        return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+
+    def close(self) -> None:
+        self.context.close()
+
+
+def run(arguments: Namespace) -> None:
+    base = ContextOptions(size=_CONTEXT, threads=arguments.threads)
+    settings = [replace(base, kv_type=kv_type) for kv_type in arguments.kv_types]
+    with Model(arguments.model) as model:
+        title = f"Spliced against recomputed on {model.path.name}, over {_TURNS} turns"
+        columns = ("KV", "", "read", "mean KL", "first half", "second half", "perplexity")
+        table = Table(title, *columns)
+        for options in settings:
+            for name in [name for name in _SCENARIOS if name in (arguments.scenarios or [name])]:
+                table.row(options.kv_type, name, *_drift(model, options, name, arguments))
+        title = f"Facts recalled of {len(_WORDS)}, spliced (and recomputed)"
+        table = Table(title, "KV", "just inserted", "just removed")
+        for options in settings:
+            table.row(options.kv_type, *_recall(model, options, arguments))
+
+
+def _drift(model: Model, options: ContextOptions, name: str, arguments: Namespace) -> list[object]:
+    chat = Chat(Prose(name, arguments.text), _BUDGET)
+    divergences, shares, losses = [], [], []
+    with (
+        closing(_Reader(model, options, Reuse.SPLICE)) as spliced,
+        closing(_Reader(model, options, Reuse.OFF)) as cold,
+    ):
+        for turn in range(_TURNS + 1):
+            SCENARIOS[name].before_turn(chat, turn)
+            reply = model.tokenize(chat.prose.take(220))[:MAX_OUTPUTS]
+            compared = turn > 0 and turn % _COMPARED_EVERY == 0
+            ours = spliced.predict(chat.prompt(), reply, wanted=compared)
+            shares.append(spliced.read_share)
+            if compared:
+                exact = cold.predict(chat.prompt(), reply)
+                divergences.append(float((np.exp(exact) * (exact - ours)).sum(axis=1).mean()))
+                losses += [(-exact[at, token], -ours[at, token]) for at, token in enumerate(reply)]
+            chat.hear(model.detokenize(reply))
+    half = len(divergences) // 2
+    before, after = np.exp(np.mean(losses, axis=0))
+    halves = mean(divergences), mean(divergences[:half]), mean(divergences[half:])
+    perplexity = f"{before:.2f} to {after:.2f} ({after / before - 1:+.2%})"
+    return [f"{mean(shares[1:]):.0%}", *(f"{kl:.4f}" for kl in halves), perplexity]
+
+
+def _recall(model: Model, options: ContextOptions, arguments: Namespace) -> list[str]:
+    """Lore gives a password and is asked for it, stays for one turn, goes, and is asked again."""
+    chat = Chat(Prose("facts", arguments.text), _BUDGET)
+    recalled = np.zeros((2, 2), int)
+    with (
+        closing(_Reader(model, options, Reuse.SPLICE)) as spliced,
+        closing(_Reader(model, options, Reuse.OFF)) as cold,
+    ):
+        for place, word in zip(_PLACES, _WORDS, strict=True):
+            opening = f"The password of the {place} is"
+            answer = model.tokenize(f" {word}")[:1]
+            for is_removed, lore in enumerate((f"{opening} {word}.\n", "")):
+                chat.speak()
+                reply = model.tokenize(chat.prose.take(120))
+                spliced.predict(chat.prompt(), reply, wanted=False)
+                chat.hear(model.detokenize(reply))
+                chat.lore = lore
+                chat.history.append(message("user", f"What is the password of the {place}?"))
+                for side, reader in enumerate((spliced, cold)):
+                    likeliest = reader.predict(chat.prompt() + opening, answer)[0].argmax()
+                    recalled[is_removed, side] += likeliest == answer[0]
+                chat.history.pop()
+    return [f"{ours} ({exact})" for ours, exact in recalled]
