@@ -50,7 +50,8 @@ def _unicode_encoding(data: bytes) -> str | None:
             return encoding
     head = data[:_SAMPLE_BYTES].rstrip(b"\0")
     even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 25 + 4 * min(even, odd):  # the high bytes of spaces and Latin
+    # The high bytes of spaces and Latin letters are zeros, all on one side.
+    if max(even, odd) > 1 + len(head) / 25 + 4 * min(even, odd):
         return "utf-16-le" if odd > even else "utf-16-be"
     # A stray byte, as a cut or a paste leaves, does not make the rest another encoding.
     text = data.decode("utf-8", "ignore")
