@@ -72,15 +72,15 @@ def _clear_disk_cache(folder: Path) -> None:
 
 
 def _run_in_terminal(runtime: Runtime) -> None:
-    from koboldish import terminal
+    from koboldish.terminal import chat_in_terminal, print_completion
 
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     if runtime.status is Status.LOADING:
         runtime.load()
     if runtime.settings.cli:
-        asyncio.run(terminal.chat_in_terminal(runtime))
+        asyncio.run(chat_in_terminal(runtime))
     else:
-        asyncio.run(terminal.print_completion(runtime, runtime.settings.prompt))
+        asyncio.run(print_completion(runtime, runtime.settings.prompt))
 
 
 async def _serve(runtime: Runtime) -> None:

@@ -38,8 +38,8 @@ class GenerationFields(LenientBody, kw_only=True):
     max_context_length: Annotated[
         Integer, doc("Prompt and reply together, in tokens. 0: the server's context size.")
     ] = 0
-    max_length: Annotated[Integer, doc("Tokens to write at most. 0: --defaultgenamt.")] = 0
-    max_tokens: Annotated[Integer, doc("OpenAI's name for max_length.")] = 0
+    max_length: Annotated[Integer, doc("Tokens to write at most. -1: --defaultgenamt.")] = -1
+    max_tokens: Annotated[Integer, doc("OpenAI's name for max_length. 0: not set.")] = 0
     max_completion_tokens: Annotated[Integer, doc("OpenAI's newer name for max_length.")] = 0
     reuse: Annotated[
         Reuse | None, doc("How far the cache may go for this prompt. Default: --reuse.")

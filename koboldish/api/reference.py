@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from koboldish.api.fields import GenerationFields
 from koboldish.api.openapi import describe_api
 from koboldish.api.plain_pages import HTML, plain_page
 from koboldish.api.routing import Access, Routes
@@ -60,7 +61,10 @@ def _fields(
     if "$ref" not in schema or schema["$ref"] in within:
         return
     target = _target(schema, schemas)
-    for name, field in target.get("properties", {}).items():
+    properties = target.get("properties", {})
+    # A route's own fields matter more than the fifty that all share.
+    for name in sorted(properties, key=lambda name: name in GenerationFields.__struct_fields__):
+        field = properties[name]
         default = json.dumps(field["default"]) if "default" in field else ""
         yield Field(
             prefix + name, _type_name(field, schemas), default, field.get("description", "")

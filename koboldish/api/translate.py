@@ -32,7 +32,6 @@ async def to_request(
 
 def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequence[int]) -> Request:
     engine = runtime.engine
-    lengths = (fields.max_completion_tokens, fields.max_tokens, fields.max_length)
     default_length = min(runtime.settings.defaultgenamt, engine.context_size // 2)
     guided = bool(fields.negative_prompt) and fields.guidance_scale != 1
     if guided and not engine.options.guidance:
@@ -44,7 +43,7 @@ def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequen
         verbatim=not isinstance(prompt, str),
         memory=fields.memory,
         negative_prompt=fields.negative_prompt if guided else "",
-        max_tokens=next((length for length in lengths if length > 0), default_length),
+        max_tokens=_length(fields, default_length),
         max_context=fields.max_context_length if fields.max_context_length > 0 else None,
         sampling=replace(sampling, guidance_scale=max(0, fields.guidance_scale) if guided else 1),
         resume_grammar=fields.grammar_retain_state,
@@ -119,6 +118,11 @@ def _listed(value: str | Sequence[str | int]) -> Sequence[str | int]:
 
 def _texts(entries: Iterable[str | int]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(entry for entry in entries if entry and isinstance(entry, str)))
+
+
+def _length(fields: GenerationFields, default: int) -> int:
+    kobold = fields.max_length if fields.max_length >= 0 else default
+    return next((n for n in (fields.max_completion_tokens, fields.max_tokens) if n > 0), kobold)
 
 
 def _seed(fields: GenerationFields) -> int | None:

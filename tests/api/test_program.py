@@ -11,6 +11,9 @@ from urllib.request import urlopen
 
 import pytest
 
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.runtime import Runtime
+from koboldish.settings.declared import Settings
 from tests.support.kobold import ENDLESS, STREAM, generate
 from tests.support.server import ROOT, serve, serve_process, wait_until
 
@@ -64,8 +67,6 @@ def test_a_stop_in_mid_reply_is_clean_and_the_cache_survives_it(model_path, tmp_
     [
         ([], "--model starter"),
         (["missing.gguf"], "missing.gguf"),
-        (["--nomodel", "--ssl", "missing.pem", "key.pem"], "--ssl takes two PEM files"),
-        (["--nomodel", "--gendefaults", '{"top_k": []}'], "`top_k`"),
     ],
 )
 def test_a_failed_start_ends_in_one_line(tmp_path, flags, message):
@@ -73,6 +74,26 @@ def test_a_failed_start_ends_in_one_line(tmp_path, flags, message):
     assert result.returncode == 1
     assert message in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"ssl": ("missing.pem", "key.pem")}, "--ssl takes two PEM files"),
+        ({"gendefaults": {"top_k": []}}, "--gendefaults.*`top_k`"),
+    ],
+)
+def test_settings_that_cannot_be_served(settings, message):
+    with pytest.raises(InvalidInputError, match=message), serve(**settings):
+        pass
+
+
+def test_a_cancelled_load_stops(model_path, tmp_path):
+    runtime = Runtime(Settings(model=str(model_path), datadir=str(tmp_path)))
+    runtime.cancel_load()
+    with pytest.raises(KoboldishError):
+        runtime.load()
+    assert not runtime.can_generate
 
 
 def test_a_port_in_use_is_explained(tmp_path):

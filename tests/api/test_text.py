@@ -101,6 +101,14 @@ def test_instruct_placeholders_take_the_models_own_tags(server, submitted):
     assert untouched.prompt == prompt
 
 
+@pytest.mark.parametrize(
+    ("lengths", "written"),
+    [({"max_length": 0}, 0), ({"max_length": 1, "max_tokens": 2}, 2), ({"max_tokens": 0}, 4)],
+)
+def test_which_length_counts(server, lengths, written):
+    assert generate(server, **lengths, ban_eos_token=True)["completion_tokens"] == written
+
+
 def test_the_legacy_route(server):
     body = {"text": ONCE_UPON_A, "max": 1, "temperature": 0}
     assert server.post("/request", body).json() == {"data": {"seqs": [" time"]}}

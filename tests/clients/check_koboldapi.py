@@ -41,7 +41,7 @@ def test_it_generates_and_streams(client):
 
 def test_it_counts(client):
     ids = client.tokenize("The kettle is on.")
-    assert client.count_tokens("The kettle is on.") == {"count": len(ids), "token_ids": ids}
+    assert client.count_tokens("The kettle is on.") == {"count": len(ids), "tokens": ids}
     assert client.detokenize(ids) == "The kettle is on."
 
 

@@ -3,13 +3,13 @@
 import asyncio
 import http.client
 import json
-import queue
 import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,20 +138,20 @@ def serve(engine=None, **settings):
 
 @contextmanager
 def serve_runtime(runtime):
-    started = queue.Queue()
+    started = Future()
 
     async def run():
         try:
             async with listen(create_app(runtime), runtime.settings) as url:
                 stop = asyncio.Event()
-                started.put((url, asyncio.get_running_loop(), stop))
+                started.set_result((url, asyncio.get_running_loop(), stop))
                 await stop.wait()
-        finally:
-            started.put(None)
+        except Exception as error:  # noqa: BLE001 - raised again in the test
+            started.set_exception(error)
 
     thread = threading.Thread(target=lambda: asyncio.run(run()), daemon=True)
     thread.start()
-    url, loop, stop = started.get(timeout=TIMEOUT)
+    url, loop, stop = started.result(TIMEOUT)
     try:
         yield Server(url, runtime=runtime)
     finally:

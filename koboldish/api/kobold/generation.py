@@ -101,7 +101,8 @@ async def generate_legacy(request: web.Request, body: LegacyBody) -> dict[str, A
 
     The reply is `{"data": {"seqs": [text]}}`.
     """
-    body.max_length = body.max_length or body.max
+    if body.max_length < 0:
+        body.max_length = body.max
     engine_request = await _to_request(request, body, body.text)
     async with generate(request, engine_request, body.genkey) as generation:
         (reply,) = await generation.finish()

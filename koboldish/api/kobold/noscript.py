@@ -27,7 +27,6 @@ _NUMBERS = {
 
 class Form(GenerateBody, kw_only=True):
     max_length: Annotated[int, Meta(ge=1, le=512)] = 100
-    chatmode: bool = False
     chatmsg: str = ""
 
 
@@ -45,7 +44,7 @@ async def noscript(request: web.Request) -> web.Response:
     form = read_fields(given, Form, {**runtime.generation_defaults, "max_length": 100})
     text = form.prompt.replace("\r\n", "\n")
     if "generate" in given:
-        if form.chatmode and form.chatmsg:
+        if form.chatmsg:
             text = f"{text}\nUser: {form.chatmsg}\nAssistant:".lstrip("\n")
             form.stop = ["\nUser:"]
         async with generate(request, await to_request(runtime, form, text)) as generation:
