@@ -55,7 +55,7 @@ def prepare_turn(
     if spare < min(reply, _SHORTEST_REPLY):
         raise InvalidInputError(
             f"The system message and the last turn take {len(prompt.tokens)} tokens, and the "
-            f"context has room for {max(usable, 0)}. Shorten them, or start with a larger --contextsize."
+            f"context has room for {max(usable, 0)}. Shorten them, or raise --contextsize."
         )
     dropped = len(conversation.messages) - len(messages)
     if dropped:

@@ -14,11 +14,12 @@ namespace {
 
 constexpr int32_t TEXTS_PER_BATCH = 32;
 constexpr int EUCLIDEAN_NORM = 2;
+constexpr auto ADVICE = " Name another with --embeddingsmodel.";
 
 llama_context_ptr open_context(const kb_model & model, const llama_context_params & params) {
     llama_context_ptr context(llama_init_from_model(model.model.get(), params));
     if (!context) {
-        throw std::runtime_error("cannot make room for embeddings; try a lower --embeddingsmaxctx. " +
+        throw std::runtime_error("No room for embeddings. Try a lower --embeddingsmaxctx. " +
                                  kb::logged_errors());
     }
     return context;
@@ -35,8 +36,7 @@ enum llama_pooling_type choose_pooling(const llama_model * model) {
     case LLAMA_POOLING_TYPE_CLS: return LLAMA_POOLING_TYPE_CLS;
     case LLAMA_POOLING_TYPE_LAST: return LLAMA_POOLING_TYPE_LAST;
     case LLAMA_POOLING_TYPE_RANK:
-        throw kb::InvalidInput("this model ranks texts and gives no embeddings; "
-                               "name another with --embeddingsmodel");
+        throw kb::InvalidInput(std::string("This model ranks texts and cannot embed.") + ADVICE);
     default: return LLAMA_POOLING_TYPE_MEAN;
     }
 }
@@ -46,7 +46,8 @@ enum llama_pooling_type choose_pooling(const llama_model * model) {
 kb_status kb_embedding_frame(const kb_model * model, int32_t * first, int32_t * last) {
     return kb::guard([&] {
         const auto frame = common_tokenize(model->vocab, "", true, false);
-        const bool opens = frame.size() > 1 || (!frame.empty() && llama_vocab_get_add_bos(model->vocab));
+        const bool adds_bos = llama_vocab_get_add_bos(model->vocab);
+        const bool opens = frame.size() > 1 || (!frame.empty() && adds_bos);
         *first = opens ? frame.front() : -1;
         *last = frame.size() > size_t{opens} ? frame.back() : -1;
     });
@@ -56,6 +57,9 @@ kb_status kb_embedding_context_open(const kb_model * model, int32_t size, int32_
                                     kb_embedding_info * info, kb_embedding_context ** context) {
     return kb::guard([&] {
         const llama_model * weights = model->model.get();
+        if (llama_model_has_encoder(weights) && llama_model_has_decoder(weights)) {
+            throw kb::InvalidInput(std::string("An encoder-decoder model cannot embed.") + ADVICE);
+        }
         // Pooling sees one micro-batch, and recurrent models spread unequal texts over several.
         const bool recurrent = llama_model_is_recurrent(weights) || llama_model_is_hybrid(weights);
         info->max_texts = recurrent ? 1 : TEXTS_PER_BATCH;
@@ -68,7 +72,8 @@ kb_status kb_embedding_context_open(const kb_model * model, int32_t size, int32_
         params.n_ctx = params.n_batch = params.n_ubatch = GGML_PAD(size, TEXTS_PER_BATCH);
         params.n_seq_max = info->max_texts;
         params.kv_unified = true;
-        params.n_threads = params.n_threads_batch = threads > 0 ? threads : common_cpu_get_num_math();
+        params.n_threads = threads > 0 ? threads : common_cpu_get_num_math();
+        params.n_threads_batch = params.n_threads;
         *context = new kb_embedding_context{model, open_context(*model, params), info->width};
     });
 }
@@ -96,15 +101,14 @@ kb_status kb_embed(kb_embedding_context * context, const int32_t * tokens, const
         if (memory) {
             llama_memory_clear(memory, false);
         }
-        const bool encodes = !memory || llama_model_has_encoder(context->model->model.get());
-        const auto type = encodes ? LLAMA_PROCESS_TYPE_ENCODE : LLAMA_PROCESS_TYPE_DECODE;
+        const auto type = memory ? LLAMA_PROCESS_TYPE_DECODE : LLAMA_PROCESS_TYPE_ENCODE;
         if (llama_process(llama, type, batch.get()) != 0) {
-            throw std::runtime_error("cannot compute embeddings: " + kb::logged_errors());
+            throw std::runtime_error("Cannot compute embeddings: " + kb::logged_errors());
         }
         for (llama_seq_id text = 0; text < count; text++, vectors += context->width) {
             const float * pooled = llama_get_embeddings_seq(llama, text);
             if (!pooled) {
-                throw kb::InvalidInput("this model gives no embeddings; name one with --embeddingsmodel");
+                throw kb::InvalidInput(std::string("This model cannot embed.") + ADVICE);
             }
             common_embd_normalize(pooled, vectors, context->width, EUCLIDEAN_NORM);
         }

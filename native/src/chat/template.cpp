@@ -40,7 +40,8 @@ common_chat_templates_inputs read_inputs(const common_json & conversation) {
     return inputs;
 }
 
-common_chat_params render(const kb_chat_template & chat_template, common_chat_templates_inputs inputs) {
+common_chat_params render(const kb_chat_template & chat_template,
+                          common_chat_templates_inputs inputs) {
     try {
         return common_chat_templates_apply(chat_template.templates.get(), inputs);
     } catch (const std::invalid_argument &) {
@@ -68,8 +69,8 @@ bool forbid_second_call(common_peg_arena & format) {
     if (!format.has_rule("tool-calls")) {
         return false;
     }
-    const auto * rule = std::get_if<common_peg_rule_parser>(&format.get(format.get_rule("tool-calls")));
-    auto * calls = rule ? std::get_if<common_peg_repetition_parser>(&format.get(rule->child)) : nullptr;
+    const auto & rule = std::get<common_peg_rule_parser>(format.get(format.get_rule("tool-calls")));
+    auto * calls = std::get_if<common_peg_repetition_parser>(&format.get(rule.child));
     if (!calls || calls->max_count == 1) {
         return false;
     }
