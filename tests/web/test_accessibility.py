@@ -9,7 +9,7 @@ AUDIT = """async () => {
     const { violations } = await axe.run({ resultTypes: ["violations"] });
     const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
     const faults = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-    const boxes = [...document.querySelectorAll("html, .scroll, .dock")];
+    const boxes = [...document.querySelectorAll("html, .scroll, .dock, .bar, #panel-tabs")];
     const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
     return [...faults, ...wide.map((box) => `too wide: ${box.className}`)];
 }"""

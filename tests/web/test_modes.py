@@ -19,6 +19,7 @@ def test_story_from_a_blank_page(tab, server):
     typed, first = stored_texts(server, tab.open_id)
     assert typed == OPENING
     assert first
+    expect(tab.field("Title")).to_have_value("The lighthouse keeper opened the door…")
     expect(tab.manuscript).to_have_value(OPENING + first)
 
     tab.write("Retry")

@@ -1,5 +1,6 @@
 """Nothing written is lost, whatever happens to the tab or the server."""
 
+import random
 import re
 from contextlib import closing
 
@@ -121,3 +122,21 @@ def test_writing_works_while_the_model_loads(new_tab, model_path, tmp_path):
         tab.write("Write")
         assert len(stored_texts(server, story)) == 2
         tab.page.goto("about:blank")
+
+
+def test_random_typing_pasting_and_undoing_is_stored_as_shown(tab, server):
+    story = create_story(server, ["One\r\nline. ", "😀 two. ", "Three."])
+    tab.open_story(story)
+    chance = random.Random(6)
+    keys = ["a", " ", "Enter", "Backspace", "Delete", "ArrowUp", "Control+End", "Control+z"]
+    keys += ["Control+Shift+z", "Control+Shift+ArrowLeft", "Control+ArrowLeft"]
+    for step in range(70):
+        if step % 30 == 29:
+            tab.page.keyboard.press("Control+End")
+            tab.page.keyboard.insert_text(f"{'😁 pasted ' * 150}\n" * 3)
+        tab.page.keyboard.press(chance.choice(keys))
+    tab.page.keyboard.type("end")
+    tab.await_saved()
+    texts = stored_texts(server, story)
+    assert max(map(len, texts)) < 3000 < len("".join(texts))
+    expect(tab.manuscript).to_have_value("".join(texts).replace("\r\n", "\n"))

@@ -8,6 +8,13 @@ export function count(amount, one, many = `${one}s`) {
 
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** The start of a text, short enough for a title. */
+export function firstWords(text) {
+  const [sentence] = text.slice(0, 200).replace(/[*_#`>"“”]/g, "").trim().split(/[.!?](?:\s|$)|[\n。]/);
+  const letters = [...sentence];
+  return letters.length <= 40 ? sentence : `${letters.slice(0, 40).join("").replace(/[\s,;:]+\S*$/, "")}…`;
+}
+
 export function percent(fraction) {
   if (fraction < 0.001) return "<0.1%";
   return `${(fraction * 100).toFixed(fraction < 0.1 ? 1 : 0)}%`;

@@ -14,7 +14,7 @@ export class ServerError extends Error {
 
   /** Whether the same request may well work later. */
   get passing() {
-    return this.status === 0 || this.status === 429 || this.status >= 500;
+    return [0, 403, 429].includes(this.status) || this.status >= 500;
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { announce, h } from "../lib/dom.js";
 import { perFrame } from "../lib/timing.js";
+import { firstWords } from "../lib/words.js";
 import { documentMenu, trashNotice } from "../library/actions.js";
 import { displayName } from "../library/kinds.js";
 import { Panel } from "../panel/panel.js";
@@ -83,6 +84,7 @@ class Desk {
     catalog.on("change", drawSoon, signal);
     replies.on("update", drawSoon);
     replies.on("start", () => {
+      this.#nameIfUnnamed();
       this.page.excerpt.catchUp();
       this.draw();
       this.scroller.toEnd();
@@ -91,6 +93,12 @@ class Desk {
     outbox.on("saved", ({ batch, conflicts }) => batch.path === story.path && this.#onConflicts(conflicts), signal);
     document.addEventListener("keydown", (event) => void handleShortcut(event, commands), { signal });
     replies.follow();
+  }
+
+  #nameIfUnnamed() {
+    const { story } = this;
+    const name = !story.fields.name && firstWords(story.passages.find((node) => node.text.trim())?.text ?? "");
+    if (name) story.set("name", name);
   }
 
   #onDone({ node: id, ending, error, usage }) {
@@ -129,6 +137,7 @@ class Desk {
 export async function storyView(signal, id, at) {
   const story = await new Story(id, signal).open();
   const desk = new Desk(story);
+  catalog.refreshSoon();
   return {
     content: desk.element,
     heading: desk.title,

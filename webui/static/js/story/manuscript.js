@@ -4,7 +4,7 @@
 import { arrange, fill, h } from "../lib/dom.js";
 import { Excerpt } from "./excerpt.js";
 import { hasOdds, oddsText } from "./odds.js";
-import { difference, replaceAcross } from "./text-change.js";
+import { difference, inPassages, replaceAcross } from "./text-change.js";
 
 const CHARACTERS_SHOWN = 16_000;
 const BURST_PAUSE = 3000; // typing without such a pause is undone as one
@@ -87,7 +87,8 @@ export class Manuscript {
     this.#burst.until = Date.now() + BURST_PAUSE;
 
     const last = this.#pieces.at(-1)?.node;
-    const growing = last && (this.#burst.nodes.has(last.id) || this.story.replies.live.has(last.id));
+    const ours = this.#burst.nodes.has(last?.id) && inPassages(change.text).length < 2;
+    const growing = ours || this.story.replies.live.has(last?.id);
     const atEnd = change.start === before.length && !this.excerpt.hasLater;
     if (atEnd && (!growing || this.story.comparing)) {
       this.#append(change.text);
@@ -104,9 +105,12 @@ export class Manuscript {
     const { story } = this;
     const { nodes } = this.#burst;
     // Typing while alternatives are on offer is one more alternative: none of these.
-    const parent = story.passages[story.shown.length]?.parent ?? story.tree.end;
+    let parent = story.passages[story.shown.length]?.parent ?? story.tree.end;
     if (story.replies.busy) story.replies.stop();
-    nodes.add(story.add({ parent, text }, nodes.size > 0));
+    for (const passage of inPassages(text)) {
+      parent = story.add({ parent, text: passage }, nodes.size > 0);
+      nodes.add(parent);
+    }
   }
 
   #rewrite(node, text) {

@@ -29,13 +29,20 @@ function showRivals(story, node, tokens, index, span) {
     h("p.hint", "Choose one to branch from here."),
   );
   float(list, span.getClientRects()[0]);
-  return buttons[0];
+  return list;
+}
+
+/** Closes a list that hovering opened, once the pointer is on neither it nor its token. */
+function closeOnLeaving(list, span) {
+  const close = afterPause(HOVER_PAUSE, () => list.matches(":hover, :focus-within") || span.matches(":hover") || list.remove());
+  list.addEventListener("pointerleave", close);
+  span.addEventListener("pointerleave", close, { once: true });
 }
 
 function drawTokens(element, story, node, tokens) {
   const open = (span) => showRivals(story, node, tokens, spans.indexOf(span), span);
   let hovered = null;
-  const openSoon = afterPause(HOVER_PAUSE, () => hovered.isConnected && open(hovered));
+  const openSoon = afterPause(HOVER_PAUSE, () => hovered.isConnected && closeOnLeaving(open(hovered), hovered));
   const spans = tokens.map(({ text, p }) => {
     if (p === null) return h("span", text);
     const onpointerenter = ({ target, pointerType }) => {
@@ -44,7 +51,7 @@ function drawTokens(element, story, node, tokens) {
     };
     const onclick = ({ target }) => {
       openSoon.cancel();
-      open(target).focus();
+      open(target).firstChild.focus();
     };
     return h("span.token", { "--doubt": 1 - p, onpointerenter, onpointerleave: openSoon.cancel, onclick }, text);
   });
@@ -57,7 +64,7 @@ function drawTokens(element, story, node, tokens) {
     const step = { ArrowLeft: -1, ArrowRight: 1, Enter: 0 }[event.key];
     if (step === undefined || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    if (!step) return open(sampled[at]).focus();
+    if (!step) return open(sampled[at]).firstChild.focus();
     sampled[at].classList.remove("current");
     at = (at + step + sampled.length) % sampled.length;
     sampled[at].classList.add("current");

@@ -1,6 +1,6 @@
 // The open story: its tree, and every way the person can change it.
 
-import { randomId } from "../lib/dom.js";
+import { announce, randomId } from "../lib/dom.js";
 import { LibraryDocument } from "../server/document.js";
 import { History } from "./history.js";
 import { Replies } from "./replies.js";
@@ -85,7 +85,9 @@ export class Story extends LibraryDocument {
 
   swipe(node, step) {
     const siblings = this.siblings(node);
-    this.choose(siblings.at((siblings.indexOf(node) + step) % siblings.length));
+    const place = (siblings.indexOf(node) + step + siblings.length) % siblings.length;
+    this.choose(siblings[place]);
+    announce(`Version ${place + 1} of ${siblings.length}: ${siblings[place].text}`);
   }
 
   /** Changes `comparing` or `showsOdds`. */

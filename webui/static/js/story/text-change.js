@@ -1,5 +1,7 @@
 // From a change in one long text to changes in the passages it is made of.
 
+const PASSAGE_LENGTH = 2000;
+
 const isLowSurrogate = (code) => code >= 0xdc00 && code <= 0xdfff;
 
 /** The one replacement, `{ start, end, text }`, that turns `before` into `after`; null if they are equal. */
@@ -13,6 +15,15 @@ export function difference(before, after) {
   while (tail < shorter - start && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
   if (tail > 0 && isLowSurrogate(before.charCodeAt(before.length - tail))) tail--;
   return { start, end: before.length - tail, text: after.slice(start, after.length - tail) };
+}
+
+/** A long paste, cut after line ends: an edit copies its passage, which should be a short one. */
+export function inPassages(text) {
+  const passages = [];
+  for (let start = 0; start < text.length; start += passages.at(-1).length) {
+    passages.push(text.slice(start, text.indexOf("\n", start + PASSAGE_LENGTH) + 1 || text.length));
+  }
+  return passages;
 }
 
 /**
