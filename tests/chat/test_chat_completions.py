@@ -1,4 +1,5 @@
 import json
+import re
 from typing import Literal
 
 import openai
@@ -6,6 +7,7 @@ import pydantic
 import pytest
 
 from tests.support.chat import CHAT, FAMILIES, HELLO, WEATHER
+from tests.support.server import wait_until
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -28,12 +30,15 @@ def test_a_real_reply_with_logprobs(real, stream):
     assert all(-9 < entry.logprob == entry.top_logprobs[0].logprob < 0 for entry in entries)
 
 
-def test_choices_share_one_reading(real):
+def test_choices_share_one_reading(real, caplog):
+    caplog.set_level("INFO", "koboldish.engine")
     messages = [{"role": "system", "content": "Tell tales."}, *HELLO]
     reply = real.chat(messages=messages, n=3, max_tokens=6, temperature=2, seed=1)
     assert [choice.index for choice in reply.choices] == [0, 1, 2]
     assert len({choice.message.content for choice in reply.choices}) > 1
-    assert reply.usage.prompt_tokens_details.read_tokens <= reply.usage.prompt_tokens < 25
+    assert reply.usage.prompt_tokens < 25  # counted once
+    wait_until(lambda: caplog.text.count("wrote 6") == 3)
+    assert sorted(map(int, re.findall(r"read (\d+)", caplog.text)))[-2] <= 1
     assert reply.usage.completion_tokens == 18
 
 
