@@ -18,7 +18,12 @@ _POLICY = (
 
 def plain_page(template: str, **values: Any) -> web.Response:
     text = _environment().get_template(template).render(values)
-    return web.Response(text=text, content_type=HTML, headers={"Content-Security-Policy": _POLICY})
+    return web.Response(
+        body=text.encode(errors="replace"),  # a form can smuggle in half a surrogate pair
+        content_type=HTML,
+        charset="utf-8",
+        headers={"Content-Security-Policy": _POLICY},
+    )
 
 
 @cache

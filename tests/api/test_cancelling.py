@@ -23,8 +23,9 @@ def wait_for_queue(server, length):
     wait_until(lambda: server.get(PERF).json()["queue"] == length)
 
 
-def is_still_writing(events):
-    return all(next(events)["finish_reason"] is None for _ in range(12))
+def is_still_writing(server, events):
+    going_on = all(next(events)["finish_reason"] is None for _ in range(4))
+    return going_on and server.get(PERF).json()["idle"] == 0
 
 
 @pytest.mark.parametrize("genkey", ["KCPP1234", ""])
@@ -53,7 +54,7 @@ def test_a_waiting_job_that_is_aborted_returns_nothing(server):
         wait_for_queue(server, 1)
         assert server.post(ABORT, {"genkey": "B"}).json() == {"success": "true", "done": "false"}
         assert waiting.read().json()["results"][0]["text"] == ""
-        assert is_still_writing(events)
+        assert is_still_writing(server, events)
 
 
 @pytest.mark.parametrize("hangs_up_first", [False, True])
@@ -67,7 +68,7 @@ def test_sillytaverns_stop_in_the_queue_spares_the_running_job(server, hangs_up_
         assert server.post(ABORT).json() == REFUSED
         second.close()
         wait_for_queue(server, 0)
-        assert is_still_writing(events)
+        assert is_still_writing(server, events)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_stranger_can_neither_read_nor_abort(server, genkey, stranger):
         assert server.post(CHECK, **stranger).json() == {"results": [{"text": ""}]}
         assert server.post("/api/extra/last_logprobs", **stranger).json() == {"logprobs": None}
         assert server.post(ABORT, **stranger).json() == REFUSED
-        assert is_still_writing(events)
+        assert is_still_writing(server, events)
 
 
 @pytest.mark.parametrize("path", [GENERATE, STREAM])
@@ -104,7 +105,7 @@ def test_a_closed_socket_leaves_the_queue(server, engine, path):
         with server.open("POST", path, ENDLESS):
             wait_for_queue(server, 1)
         wait_until(lambda: engine.jobs == 1)
-        assert is_still_writing(events)
+        assert is_still_writing(server, events)
 
 
 @pytest.mark.parametrize("path", [GENERATE, STREAM])
@@ -133,8 +134,7 @@ def test_counting_tokens_does_not_wait_for_a_job(server):
     with call:
         ids = server.post("/api/extra/tokencount", {"prompt": "Hello there"}).json()["ids"]
         assert server.post("/api/extra/detokenize", {"ids": ids}).json()["result"] == "Hello there"
-        assert server.get(PERF).json()["idle"] == 0
-        assert is_still_writing(events)
+        assert is_still_writing(server, events)
 
 
 def test_a_full_queue_is_a_503(server):

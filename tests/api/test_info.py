@@ -134,6 +134,11 @@ def test_noscript_adds_to_the_text_which_stays_text(server):
     assert story_in(server.get(f"/noscript?{form}")) == "</textarea><b>\nOnce upon a"
 
 
+def test_noscript_survives_half_a_surrogate_pair(server):
+    headers = {"Content-Type": "application/x-www-form-urlencoded; charset=unicode_escape"}
+    assert story_in(server.post("/noscript", rb"prompt=a\ud800", headers)) == "a?"
+
+
 def test_noscript_chats(server):
     response = server.get("/noscript?chatmode=1&chatmsg=Hi&max_length=1&generate=1")
     assert story_in(response).startswith("User: Hi\nAssistant:")

@@ -13,6 +13,7 @@ from koboldish.api.routing import Access, Routes
 from koboldish.api.state import RUNTIME, generate
 from koboldish.api.translate import to_request
 from koboldish.engine.events import Ending
+from koboldish.engine.order import context_limit
 
 routes = Routes("Cache")
 
@@ -31,7 +32,7 @@ async def prefill(request: web.Request, body: GenerateBody) -> PrefillReply:
     """
     runtime = request.app[RUNTIME]
     coming = await to_request(runtime, body, body.prompt)
-    context = min(coming.max_context or runtime.context_size, runtime.context_size)
+    context = context_limit(runtime.engine.options, coming.max_context)
     room = context - runtime.engine.reply_limit(coming.max_tokens, coming.max_context)
     draft = replace(coming, max_tokens=0, max_context=room, read_ahead=True)
     async with generate(request, draft) as generation:
