@@ -71,7 +71,7 @@ kb_status kb_sampler_sample(kb_sampler * sampler, const float * logits, const fl
                             kb_id_list banned, kb_sampled * sampled);
 kb_status kb_sampler_rewind(kb_sampler * sampler, size_t count);
 
-// The schema must have passed check_schema, in koboldish/llama/grammar.py.
+// The schema must have passed check_schema, in koboldish/llama/schema_limits.py.
 kb_status kb_schema_to_grammar(const char * schema, size_t length, kb_bytes ** gbnf);
 
 KB_END

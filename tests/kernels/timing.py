@@ -15,7 +15,7 @@ CELLS = 3072
 SHAPES = [
     *((3, 3, 64, Type.F16, tokens) for tokens in (1, 5, 32, 256)),
     *((3, 3, 64, Type.Q8_0, tokens) for tokens in (1, 32)),
-    *((5, 3, 64, Type.F16, tokens) for tokens in (1, 32)),
+    *((5, 3, 64, Type.F16, tokens) for tokens in (1, 32, 256)),
     (8, 4, 128, Type.F16, 1),
 ]
 
@@ -25,21 +25,26 @@ def load(ggml, *, patched):
     return Cpu(ggml, ggml.backend_reg_dev_get(registry, c_size_t(0)))
 
 
-def milliseconds(cpus, kv_heads, group, size, kind, tokens):
+def milliseconds(cpu, shape, *, flash):
+    kv_heads, group, size, kind, tokens = shape
     random = np.random.default_rng(0)
-    q = random.standard_normal((1, tokens, group * kv_heads, size), np.float32)
+    queries = random.standard_normal((1, tokens, group * kv_heads, size), np.float32)
     cache = random.standard_normal((1, CELLS, kv_heads, size), np.float32)
     hidden = np.arange(CELLS) > np.arange(CELLS - tokens, CELLS)[:, None]
+    bias = np.where(hidden, -np.inf, 0).astype(np.float32)
     # As in a model, the layers together do not fit the processor's cache.
     layers = max(1, 6000 // (kv_heads * size * tokens))
-    with Graph(cpus[0].ggml, megabytes=300) as graph:
-        mask = graph.tensor(np.where(hidden, -np.inf, 0).astype(np.float32), Type.F16)
+    with Graph(cpu.ggml, megabytes=300) as graph:
+        mask = graph.tensor(bias, Type.F16 if flash else Type.F32)
         rows = graph.tensor(np.arange(CELLS, dtype=np.int32)[None], Type.I32)
         for _ in range(layers):
-            k, v = graph.heads(cache, kind), graph.heads(cache, kind)
-            graph.attention(graph.heads(q, Type.F32), k, v, mask, rows, None, size**-0.5)
-        runs = [[seconds(cpu, graph) for cpu in cpus] for _ in range(5)]
-    return np.min(runs, axis=0) * 1000 / layers
+            q, k = graph.heads(queries, Type.F32), graph.heads(cache, kind)
+            if flash:
+                graph.attention(q, k, graph.heads(cache, kind), mask, rows, None, size**-0.5)
+            else:  # which cannot quantize V
+                v = graph.tensor(cache.transpose(0, 2, 3, 1), Type.F16)
+                graph.plain_attention(q, k, v, mask, size**-0.5)
+        return min(seconds(cpu, graph) for _ in range(4)) * 1000 / layers
 
 
 def seconds(cpu, graph):
@@ -50,14 +55,14 @@ def seconds(cpu, graph):
 
 def main():
     ggml = Ggml(LIBRARY_FOLDER)
-    cpus = [load(ggml, patched=False), load(ggml, patched=True)]
+    stock, patched = load(ggml, patched=False), load(ggml, patched=True)
+    print("| Heads (Q/KV) | Head size | Cache | Tokens | Stock, off | Stock, on | Patched |")
+    print("|---" * 7 + "|")
     for shape in SHAPES:
         kv_heads, group, size, kind, tokens = shape
-        stock, patched = milliseconds(cpus, *shape)
-        print(
-            f"{kv_heads * group}/{kv_heads} heads of {size}, {kind.name}, {tokens} tokens: "
-            f"stock {stock:.2f} ms, patched {patched:.2f} ms, {stock / patched:.1f}x"
-        )
+        runs = [(stock, False), (stock, True), (patched, True)]
+        times = " | ".join(f"{milliseconds(cpu, shape, flash=on):.2f}" for cpu, on in runs)
+        print(f"| {kv_heads * group}/{kv_heads} | {size} | {kind.name} | {tokens} | {times} |")
 
 
 if __name__ == "__main__":

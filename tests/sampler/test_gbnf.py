@@ -125,4 +125,4 @@ def test_any_text_compiles_or_is_refused(vocabulary, body):
     try:
         assert matches(vocabulary, f'root ::= "ok" | x\nx ::= {body}', "ok")
     except InvalidInputError as error:
-        assert "grammar" in str(error)  # noqa: PT017
+        assert "grammar" in str(error)

@@ -85,6 +85,13 @@ class Graph:
         ggml.build_forward_expand(self.pointer, result)
         return result
 
+    def plain_attention(self, q, k, transposed_v, mask, scale):
+        """What llama.cpp runs with flash attention off."""
+        ggml, context = self._ggml, self._context
+        scores = ggml.mul_mat(context, k, q)
+        weights = ggml.soft_max_ext(context, scores, mask, c_float(scale), c_float(0))
+        ggml.build_forward_expand(self.pointer, ggml.mul_mat(context, transposed_v, weights))
+
     def take(self, tensor):
         """Its values; NaN is left behind, so that a kernel cannot pass by writing nothing."""
         data = ctypes.cast(self._ggml.get_data(tensor), ctypes.POINTER(c_float))

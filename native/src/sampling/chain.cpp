@@ -75,7 +75,8 @@ Chain::Chain(const llama_vocab * vocab, const kb_sampler_settings & settings,
         add_step(settings.order.items[i], settings, repetition);
     }
     if (settings.xtc_probability > 0) {
-        add(llama_sampler_init_xtc(settings.xtc_probability, settings.xtc_threshold, 1, new_seed()));
+        add(llama_sampler_init_xtc(settings.xtc_probability, settings.xtc_threshold, 1,
+                                   new_seed()));
     }
 }
 

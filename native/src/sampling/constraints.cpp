@@ -95,7 +95,8 @@ void Constraints::accept(llama_token token) {
     trail_.push_back({token, text_.size(), std::nullopt, {}});
     Progress & now = trail_.back();
     if (thinking_) {
-        now.thought = thinking_->after_token(last.thought, token, text_, now.text_end - last.text_end);
+        const size_t added = now.text_end - last.text_end;
+        now.thought = thinking_->after_token(last.thought, token, text_, added);
     }
     if (!matcher_) {
         return;
@@ -119,8 +120,9 @@ std::optional<Position> Constraints::find_trigger() {
     const size_t from = text_.size() - std::min(text_.size() - earliest, TRIGGER_WINDOW);
     const auto flags = from > trail_[0].text_end ? std::regex_constants::match_not_bol
                                                  : std::regex_constants::match_default;
+    const char * text = text_.data();
     for (const std::regex & pattern : trigger_patterns_) {
-        std::cregex_iterator match(text_.data() + from, text_.data() + text_.size(), pattern, flags);
+        std::cregex_iterator match(text + from, text + text_.size(), pattern, flags);
         for (; match != std::cregex_iterator(); ++match) {
             if (const auto position = read_from(from + trigger_start(*match))) {
                 return position;
@@ -132,8 +134,8 @@ std::optional<Position> Constraints::find_trigger() {
 
 // Starts the grammar at an offset in the reply, which may lie within a token.
 std::optional<Position> Constraints::read_from(size_t offset) {
-    auto step = std::partition_point(trail_.begin() + 1, trail_.end(),
-                                     [&](const Progress & past) { return past.text_end <= offset; });
+    const auto is_before = [&](const Progress & past) { return past.text_end <= offset; };
+    auto step = std::partition_point(trail_.begin() + 1, trail_.end(), is_before);
     std::optional<Position> position = matcher_->start();
     for (; step != trail_.end() && position; ++step) {
         const auto piece = std::string_view(text_).substr(offset, step->text_end - offset);

@@ -110,8 +110,9 @@ private:
     bool take_allowed(size_t count) {
         candidates_.take_highest(logits_, count);
         if (constraints.grammar_applies()) {
-            candidates_.keep_if(
-                [&](const llama_token_data & token) { return constraints.grammar_allows(token.id); });
+            candidates_.keep_if([&](const llama_token_data & token) {
+                return constraints.grammar_allows(token.id);
+            });
         }
         return !candidates_.empty();
     }
@@ -204,8 +205,9 @@ kb_status kb_sampler_set_thinking_budget(kb_sampler * sampler, int32_t tokens,
                                          const char * start_tag, kb_text_list end_tags,
                                          kb_id_list prefill) {
     return kb::guard([&] {
-        sampler->constraints.set_thinking({sampler->model.vocab, tokens, start_tag, strings(end_tags)},
-                                          checked_tokens(sampler->model, prefill));
+        const kb_model & model = sampler->model;
+        sampler->constraints.set_thinking({model.vocab, tokens, start_tag, strings(end_tags)},
+                                          checked_tokens(model, prefill));
     });
 }
 

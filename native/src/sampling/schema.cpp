@@ -5,7 +5,8 @@
 kb_status kb_schema_to_grammar(const char * schema, size_t length, kb_bytes ** gbnf) {
     return kb::guard([&] {
         try {
-            *gbnf = new kb_bytes{json_schema_to_grammar(common_json::parse({schema, length}), true)};
+            const auto parsed = common_json::parse({schema, length});
+            *gbnf = new kb_bytes{json_schema_to_grammar(parsed, true)};
         } catch (const std::exception & error) {
             throw kb::InvalidInput(error.what());
         }

@@ -26,9 +26,11 @@ public:
 
     // `text` is all so far, and its last `added` bytes are new.
     Thought after_text(Thought thought, std::string_view text, size_t added) const;
-    Thought after_token(Thought thought, llama_token token, std::string_view text, size_t added) const;
+    Thought after_token(Thought thought, llama_token token, std::string_view text,
+                        size_t added) const;
 
-    std::optional<llama_token> forced_token(const Thought & thought, const std::string & text) const;
+    std::optional<llama_token> forced_token(const Thought & thought,
+                                            const std::string & text) const;
 
 private:
     bool is_spent(const Thought & thought) const;

@@ -119,7 +119,8 @@ private:
             return group;
         }
         if (take("[")) {
-            return consume(Instruction::CHAR_SET, take("^") ? characters().inverse() : characters());
+            const bool negated = take("^");
+            return consume(Instruction::CHAR_SET, negated ? characters().inverse() : characters());
         }
         if (take(".")) {
             return consume(Instruction::CHAR_SET, RangeSet().inverse());
@@ -338,7 +339,10 @@ private:
 
     bool at_end() const { return at_ >= source_.size(); }
     char peek() const { return at_end() ? '\0' : source_[at_]; }
-    bool looking_at(std::string_view text) const { return source_.substr(at_, text.size()) == text; }
+
+    bool looking_at(std::string_view text) const {
+        return source_.substr(at_, text.size()) == text;
+    }
 
     bool take(std::string_view text) {
         const bool found = looking_at(text);

@@ -86,7 +86,8 @@ std::optional<Position> Matcher::read(Position position, std::string_view text) 
             return std::nullopt;
         }
     }
-    if (position.missing_bytes > 0 && consumers(position.state, false, position.unfinished).empty()) {
+    if (position.missing_bytes > 0 &&
+        consumers(position.state, false, position.unfinished).empty()) {
         return std::nullopt;
     }
     return position;
