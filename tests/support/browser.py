@@ -1,28 +1,24 @@
 """The web client as a person meets it, by role and label."""
 
-import secrets
-
 from playwright.sync_api import expect
 
-LIBRARY = "/api/library"
+from koboldish.stories.documents import new_id
+from tests.support.library import OpenStory, call
+
 # Short replies that never end early.
 BRIEF = {"max_length": 6, "ban_eos_token": True, "banned_tokens": ["\n", ">"]}
 
 
-def create(server, kind, headers=None, **fields):
-    path = f"{LIBRARY}/{kind}/{secrets.token_hex(6)}"
-    response = server.request("PUT", path, {"fields": fields}, headers)
-    assert response.status == 200, response.text
-    return response.json()["id"]
+def create(server, kind, **fields):
+    return call(server, "PUT", f"/{kind}/{new_id()}", {"fields": fields})["id"]
 
 
 def create_story(server, texts=(), **fields):
     """In a mode with turns, the texts alternate so that the last is the model's."""
-    story = create(server, "stories", **{"sampling": BRIEF} | fields)
+    story = OpenStory(server, **{"sampling": BRIEF} | fields)
     ops = [
         {
             "op": "add",
-            "was": None,
             "node": {
                 "id": f"n{index}",
                 "parent": f"n{index - 1}" if index else "",
@@ -32,24 +28,16 @@ def create_story(server, texts=(), **fields):
         }
         for index, text in enumerate(texts)
     ]
-    response = server.post(f"{LIBRARY}/stories/{story}/edits", {"id": story, "ops": ops})
-    assert response.status == 200, response.text
-    return story
+    story.edit(*ops)
+    return story.id
 
 
 def stored(server, kind, id):
-    return server.get(f"{LIBRARY}/{kind}/{id}").json()
+    return call(server, "GET", f"/{kind}/{id}")
 
 
 def stored_texts(server, story):
-    """The chosen path, as the server has it."""
-    document = stored(server, "stories", story)
-    nodes = {node["id"]: node for node in document["nodes"]}
-    texts, slot = [], ""
-    while node := nodes.get(document["chosen"].get(slot)):
-        texts += [] if node["removed"] else [node["text"]]
-        slot = node["slot"]
-    return texts
+    return [node["text"] for node in OpenStory(server, story).shown() if not node["removed"]]
 
 
 class Tab:

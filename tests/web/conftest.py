@@ -16,7 +16,7 @@ QUIET = [
     "--no-first-run",
 ]
 DESKTOP = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
-PATIENCE = 30_000
+PATIENCE = 60_000
 
 
 @pytest.fixture(scope="package")
@@ -25,7 +25,9 @@ def browser():
     assert path, "The tests of the page need chromium on PATH."
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="package")

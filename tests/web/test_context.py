@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import LIBRARY, create, create_story, stored
+from tests.support.browser import create, create_story, stored
+from tests.support.library import LIBRARY
 
 
 def test_the_context_view_explains_the_prompt(tab, server):

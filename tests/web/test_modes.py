@@ -4,7 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browser import BRIEF, LIBRARY, create, create_story, stored, stored_texts
+from tests.support.browser import BRIEF, create, create_story, stored, stored_texts
+from tests.support.library import LIBRARY
 
 OPENING = "The lighthouse keeper opened the door and"
 

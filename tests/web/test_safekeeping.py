@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 
 from koboldish.runtime import Runtime
 from koboldish.settings.declared import Settings
-from tests.support.browser import BRIEF, LIBRARY, create_story, stored, stored_texts
+from tests.support.browser import BRIEF, create_story, stored, stored_texts
+from tests.support.library import LIBRARY
 from tests.support.server import serve, serve_process, serve_runtime, wait_until
 
 
