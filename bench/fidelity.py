@@ -26,10 +26,9 @@ _SCENARIOS = ("scroll", "note", "lorebook", "group")
 _TURNS, _COMPARED_EVERY = 50, 5
 _BUDGET = 4700  # characters: about 1,200 tokens
 _CONTEXT = 1536
-_PLACES = ("mill", "tower", "harbour", "abbey", "bridge", "market")
-_PLACES += ("forge", "prison", "library", "orchard", "stable", "mine")
-_WORDS = ("walnut", "falcon", "copper", "violet", "thunder", "pepper")
-_WORDS += ("marble", "candle", "spider", "velvet", "ginger", "arrow")
+_PASSWORDS = {"mill": "walnut", "tower": "falcon", "harbour": "copper", "abbey": "violet"}
+_PASSWORDS |= {"bridge": "thunder", "market": "pepper", "forge": "marble", "prison": "candle"}
+_PASSWORDS |= {"library": "spider", "orchard": "velvet", "stable": "ginger", "mine": "arrow"}
 
 Rows = NDArray[np.float64]
 
@@ -77,7 +76,7 @@ def run(arguments: Namespace) -> None:
         for options in settings:
             for name in [name for name in _SCENARIOS if name in (arguments.scenarios or [name])]:
                 table.row(options.kv_type, name, *_drift(model, options, name, arguments))
-        title = f"Facts recalled of {len(_WORDS)}, spliced (and recomputed)"
+        title = f"Facts recalled of {len(_PASSWORDS)}, spliced (and recomputed)"
         table = Table(title, "KV", "just inserted", "just removed")
         for options in settings:
             table.row(options.kv_type, *_recall(model, options, arguments))
@@ -116,7 +115,7 @@ def _recall(model: Model, options: ContextOptions, arguments: Namespace) -> list
         closing(_Reader(model, options, Reuse.SPLICE)) as spliced,
         closing(_Reader(model, options, Reuse.OFF)) as cold,
     ):
-        for place, word in zip(_PLACES, _WORDS, strict=True):
+        for place, word in _PASSWORDS.items():
             opening = f"The password of the {place} is"
             answer = model.tokenize(f" {word}")[:1]
             for is_removed, lore in enumerate((f"{opening} {word}.\n", "")):

@@ -11,7 +11,7 @@ _WORDS = {
     "|a girl with a lantern|the miller's widow|our guide|the younger guard|Maren|Tobias|the cook",
     "did": "carried|had forgotten|mended|refused to sell|was looking for|hid|quietly counted"
     "|never mentioned|borrowed|threw away|kept watch over|asked about|painted|had buried",
-    "what": "a coil of rope|the harbour ledger|three silver spoons|an unsigned letter|the spare oars"
+    "what": "a coil of rope|the harbour ledger|three silver spoons|a sealed letter|the spare oars"
     "|a crate of pears|the broken compass|her father's coat|a map of the marshes|the chapel bell",
     "where": "behind the mill|at the north gate|under the stairs|on the salt road|in the orchard"
     "|beside the weir|above the stable|near the customs house|at the edge of the wood|in the rain",

@@ -103,9 +103,9 @@ def test_nothing_crosses_to_another_model_or_lora(tiny, start, chat, tmp_path):
     lora = write_tiny_lora(tmp_path)
     replies = set()
     for model_options in (*(ModelOptions(loras=((lora, x),)) for x in (1.0, -1.0)), None):
-        with Model(path if model_options else tiny().path, model_options) as other:
-            with start(other) as engine:
-                outcome = complete(engine, chat.prompt())
+        other = Model(path if model_options else tiny().path, model_options)
+        with other, start(other) as engine:
+            outcome = complete(engine, chat.prompt())
         assert outcome.usage.cached_tokens == 0
         replies.add(outcome.text)
     assert len(replies) == 3

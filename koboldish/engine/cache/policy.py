@@ -80,14 +80,18 @@ class _Judge:
     def _rule(self, change: Change) -> Ruling:
         if self._only_moves(change) or self._is_our_trim(change):
             return Ruling.SPLICE
+        is_deletion = not change.added and len(change.removed) >= _OPENING_BYTES
+        may_be_cut = is_deletion and not self._in_written_history(change)
+        if may_be_cut and self._remember(*self._spots_within(change)):
+            return Ruling.SPLICE
         if _cuts_into_line(change):
             if len(change.gone) > 1 or len(change.came) > 1:
                 return self._rule_on_lines(change)
-            return self._rule_on_cut(change, [self._spot_above(change)], at_line_start=True)
+            return self._rule_on_cut(change, at_line_start=True)
+        if is_deletion and change.came and not self.layout.follows_cue(change.old_offset):
+            return self._rule_on_cut(change, at_line_start=False)
         reworded = _reworded_lines(change)
         if 2 * sum(len(old) for old, _ in reworded) > sum(map(len, change.gone)):
-            if not change.added and len(change.removed) >= _OPENING_BYTES:
-                return self._rule_on_cut(change, self._spots_within(change), at_line_start=False)
             return self._rule_on_rewording(change, reworded)
         ruling = self._rule_on_lines(change)
         hides_edit = any(len(old) > _OPENING_BYTES // 2 for old, _ in reworded)
@@ -113,11 +117,11 @@ class _Judge:
         at = self.trimmed_at
         return at is not None and at <= change.new_position <= at + 8 and not change.added.strip()
 
-    def _rule_on_cut(self, change: Change, spots: list[int], *, at_line_start: bool) -> Ruling:
+    def _rule_on_cut(self, change: Change, *, at_line_start: bool) -> Ruling:
         """Text is missing from, or back in, a line that otherwise stayed."""
         if self._in_written_history(change):
             return Ruling.EDIT
-        known = self._remember(*spots)
+        known = at_line_start and self._remember(self._spot_above(change))
         if known or (self.tight and self._makes_room(change) and self._in_first_half(change)):
             return Ruling.SPLICE
         likely = self._makes_room(change) or (self.tight and at_line_start)
