@@ -11,6 +11,7 @@ from typing import Self
 from koboldish.engine.cache.conversations import Turn
 from koboldish.engine.cache.prompt import Source
 from koboldish.engine.cache.prompt_cache import CacheStatus, PromptCache
+from koboldish.engine.drafting import Drafter, DraftModel, ModelDrafter, NgramDrafter
 from koboldish.engine.events import Event, Finished
 from koboldish.engine.generation import Generation
 from koboldish.engine.job import Job
@@ -30,7 +31,7 @@ _MAX_READ_AHEADS = 16
 
 
 class Engine:
-    def __init__(self, model: Model, options: EngineOptions) -> None:
+    def __init__(self, model: Model, options: EngineOptions, draft: Model | None = None) -> None:
         if not model.generates:
             raise InvalidInputError(
                 f"{model.path.name} cannot write text. Give it as --embeddingsmodel instead."
@@ -42,6 +43,9 @@ class Engine:
         sized = replace(options.context, size=self.context_size * lanes)
         self._context = Context(model, sized, sequences=parallel * lanes)
         try:
+            self._draft = None
+            if draft:
+                self._draft = DraftModel(draft, self._context, options.cache, options.draft_tokens)
             self._cache = PromptCache(self._context, options.cache)
         except BaseException:
             self._context.close()
@@ -90,6 +94,8 @@ class Engine:
         def clear() -> None:
             try:
                 self._cache.clear()
+                if self._draft:
+                    self._draft.cache.clear()
                 done.set_result(None)
             except Exception as error:  # noqa: BLE001 - raised again in the caller
                 done.set_exception(error)
@@ -113,6 +119,13 @@ class Engine:
 
     def _new_sampler(self, settings: SamplerSettings) -> Sampler:
         return Sampler(self.model, settings)
+
+    def _new_drafter(self, order: Order) -> Drafter | None:
+        if order.negative or self._context.needs_checkpoints:
+            return None
+        if self._draft:
+            return ModelDrafter(self._draft, order.reuse)
+        return NgramDrafter() if self.options.ngram_drafts else None
 
     def _send(self, command: Callable[[], object]) -> None:
         with self._lock:
@@ -138,7 +151,16 @@ class Engine:
             reply = Reply(order, choice, sampler, self.model)
             leader = generations[-1] if generations else None
             generations.append(
-                Generation(order, choice, reply, self._cache, post, lambda: job.cancelled, leader)
+                Generation(
+                    order,
+                    choice,
+                    reply,
+                    self._cache,
+                    post,
+                    lambda: job.cancelled,
+                    leader,
+                    drafter=self._new_drafter(order),
+                )
             )
         return generations
 
@@ -156,6 +178,8 @@ class Engine:
             self._scheduler.cancel_all()
             self._cache.close()
             self._context.close()
+            if self._draft:
+                self._draft.context.close()
 
     def _warm_up(self) -> None:
         """Have the weights paged in before the first request, rather than during it."""

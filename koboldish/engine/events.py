@@ -22,6 +22,8 @@ class Usage:
     read_reason: str = ""  # why those could not be reused, as a phrase for people
     truncated_tokens: int = 0
     completion_tokens: int = 0
+    accepted_guesses: int = 0  # drafted tokens that the model then chose too
+    rejected_guesses: int = 0
     read_seconds: float = 0
     write_seconds: float = 0
     seed: int = 0

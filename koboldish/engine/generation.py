@@ -3,16 +3,20 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from koboldish.engine.cache.conversations import Turn
 from koboldish.engine.cache.lease import Lease
 from koboldish.engine.cache.prompt import Prompt, Source, fit
 from koboldish.engine.cache.prompt_cache import PromptCache
+from koboldish.engine.drafting import Drafter
 from koboldish.engine.events import Ending, Event, Finished, Progress, Started, Usage
 from koboldish.engine.order import Order
 from koboldish.engine.reply import Reply
 from koboldish.engine.request import Reuse
+from koboldish.errors import KoboldishError
+from koboldish.llama.context import Feed
 
 log = logging.getLogger("koboldish.engine")
 
@@ -28,6 +32,7 @@ class Generation:
         is_cancelled: Callable[[], bool],
         leader: "Generation | None" = None,
         settles: Turn | None = None,
+        drafter: Drafter | None = None,
     ) -> None:
         self.order, self.reply = order, reply
         self.post, self.is_cancelled = post, is_cancelled
@@ -36,7 +41,8 @@ class Generation:
         self.leases: list[Lease] = []  # the prompt's, then the negative prompt's
         self.has_shared = False
         self.is_done = False
-        self._choice, self._cache = choice, cache
+        self._choice, self._cache, self._drafter = choice, cache, drafter
+        self._guessed = self._accepted = self._rejected = 0
         # Further choices reuse the first one's reading, also where nothing else is reused.
         self._reuse = Reuse.EXACT if leader and order.reuse is Reuse.OFF else order.reuse
         self._usage = Usage(seed=reply.sampler.seed)
@@ -75,10 +81,16 @@ class Generation:
             self.post(Progress(0, self.leases[0].to_read, 0))
         return True
 
-    def before_batch(self) -> None:
+    def next_feed(self, lease: Lease, most: int, most_guesses: int) -> Feed:
         if self.reply.is_settled:
-            for lease in self.leases:
-                lease.allow_rewind()
+            lease.allow_rewind()
+        guesses: list[int] = []
+        if self._drafter and self.is_writing and lease.unread == 1:
+            tokens_left = self.order.max_tokens - self.reply.length - 1
+            room = min(most - 1, most_guesses, tokens_left, lease.slot.reserved - len(lease.tokens))
+            guesses = self._drafter.guess(lease, room) if room > 0 else []
+        self._guessed = len(guesses)
+        return lease.next_feed(most, guesses)
 
     def advance(self) -> None:
         """Take the next step, if the last batch has brought its logits."""
@@ -90,8 +102,14 @@ class Generation:
         if main.logits is None or self.leases[-1].logits is None:
             return
         self._read_at = self._read_at or time.perf_counter()
-        if self.reply.ending is None:
+        written = 0
+        while self.reply.ending is None and main.logits is not None:
             self._write(main.logits, self.leases[1].logits if len(self.leases) > 1 else None)
+            written += 1
+        if self._drafter and self._guessed:
+            self._drafter.learn(written - 1, self._guessed)
+            self._accepted += written - 1
+            self._rejected += self._guessed - written + 1
         if self.reply.ending is not None:
             self.finish()
         elif self.order.request.choices > 1 and not (self.leader or self.has_shared):
@@ -107,6 +125,8 @@ class Generation:
                 self._usage = self._measure(leases[0])
             while leases:
                 self._cache.release(leases.pop(), settles=self.settles)
+            if self._drafter:
+                self._drafter.close()
         finally:
             self.leases = leases
 
@@ -126,6 +146,9 @@ class Generation:
         for lease in self.leases:
             self._cache.abandon(lease)
         self.leases = []
+        if self._drafter:
+            with suppress(KoboldishError):
+                self._drafter.close()
         if self.settles:
             self._cache.give_up(self.settles)
         if not self.is_done:
@@ -167,6 +190,8 @@ class Generation:
             read_reason=lease.plan.reason if lease.to_read else "",
             truncated_tokens=lease.prompt.truncated,
             completion_tokens=self.reply.length,
+            accepted_guesses=self._accepted,
+            rejected_guesses=self._rejected,
             read_seconds=read_at - self._started_at,
             write_seconds=now - read_at,
         )

@@ -24,4 +24,6 @@ class EngineOptions:
     max_reply_tokens: int | None = None
     add_bos: bool = True  # if the model uses one
     guidance: bool = False  # doubles the KV cache, for negative prompts
+    ngram_drafts: bool = True  # unless there is a draft model
+    draft_tokens: int = 8  # the most that a draft model guesses at a time
     idle_seconds: float = 3  # the lull after which a doubtful splice is read again

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from koboldish.engine.cache.lease import Lease
 from koboldish.engine.generation import Generation
 from koboldish.errors import KoboldishError
-from koboldish.llama.context import Context, Feed
+from koboldish.llama.context import MAX_OUTPUTS, Context, Feed
 from koboldish.llama.sampler import Sampler
 
 log = logging.getLogger("koboldish.engine")
@@ -79,9 +79,6 @@ class Scheduler:
         self._sweep()
 
     def _plan_batch(self) -> list[tuple[Generation, Lease, Feed]]:
-        for generation in self.running:
-            with _isolated(generation):
-                generation.before_batch()
         hungry = [(g, lease) for g in self.running for lease in g.leases if lease.logits is None]
         room = self._context.options.batch_size
         if any(g.yields or (g.is_writing and len(self.running) > 1) for g in self.running):
@@ -90,9 +87,11 @@ class Scheduler:
         # The least to read goes first, so writers and short prompts never wait for a long one.
         for generation, lease in sorted(hungry, key=lambda pair: pair[1].unread):
             if room > 0:
-                feeds.append((generation, lease, feed := lease.next_feed(room)))
-                room -= len(feed.tokens)
-        return feeds
+                with _isolated(generation):
+                    feed = generation.next_feed(lease, room, MAX_OUTPUTS // len(hungry) - 1)
+                    feeds.append((generation, lease, feed))
+                    room -= len(feed.tokens)
+        return [planned for planned in feeds if not planned[0].is_done]
 
     def _decode(self, feeds: list[tuple[Generation, Lease, Feed]]) -> None:
         generations = list(dict.fromkeys(generation for generation, _, _ in feeds))

@@ -96,6 +96,12 @@ class Sequence:
         packed = ffi.new("kb_run[]", list(moves))
         check(lib.kb_sequence_rearrange(*self._address, keep, packed, len(moves)))
 
+    def guess(self, last: int, ngram: int, most: int) -> list[int]:
+        """What followed the last time that these tokens and `last` ended in the same `ngram`."""
+        guesses, count = ffi.new("int32_t[]", most), ffi.new("int32_t *", most)
+        check(lib.kb_sequence_guess(*self._address, last, ngram, guesses, count))
+        return list(guesses[0 : count[0]])
+
     def save_span(self, start: int, stop: int) -> bytes:
         return call_for_bytes(lib.kb_sequence_save_span, *self._address, start, stop)
 

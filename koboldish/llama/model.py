@@ -84,6 +84,10 @@ class Model(Handle):
             raise InvalidInputError(f"token id {token} is not in this model; use 0 to {last}")
         return self.pieces[token]
 
+    def check_draft(self, draft: "Model") -> None:
+        """Raise unless `draft` can guess this model's tokens."""
+        check(lib.kb_model_check_draft(self.pointer, draft.pointer))
+
     def _open(self, on_progress: Callable[[float], bool] | None) -> None:
         def report(fraction: float, _: object) -> bool:
             return on_progress is None or on_progress(fraction)

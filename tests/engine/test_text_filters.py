@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,7 +51,7 @@ letters = st.text("ab歪", min_size=1, max_size=4)
 def test_any_split_gives_the_text_before_the_stop(text, stop, cuts):
     data = text.encode()
     edges = sorted({0, len(data), *(cut for cut in cuts if cut < len(data))})
-    pieces = [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    pieces = [data[start:end] for start, end in pairwise(edges)]
     texts, tokens = stream(pieces, [stop])
     assert "".join(texts) == text.split(stop)[0]
     assert tokens == list(range(len(tokens) if stop in text else len(pieces)))

@@ -51,9 +51,9 @@ class WatchedSampler(Sampler):
 
 
 class WatchedEngine(Engine):
-    def __init__(self, model, engine_options=None):
+    def __init__(self, model, engine_options=None, draft=None):
         self.traces = []
-        super().__init__(model, engine_options or options())
+        super().__init__(model, engine_options or options(), draft)
 
     def _new_sampler(self, settings):
         sampler = WatchedSampler(self.model, settings)

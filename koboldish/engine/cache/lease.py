@@ -1,6 +1,7 @@
 """One request's hold on a slot: the tokens that it wants there, and how to get them there."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from koboldish.engine.cache.parking import Parking
 from koboldish.engine.cache.plan import SINK_TOKENS, Plan
@@ -41,6 +42,7 @@ class Lease:
         self._parking = parking
         self._sequence = slot.sequence
         self._stateful = slot.sequence.context.needs_checkpoints
+        self._guesses: list[tuple[int, bytes]] = []  # decoded beyond `tokens`, each with its logits
         self._snapshot: tuple[int, bytes] | None = None
         self._checkpoints: set[int] = set()
         if self._stateful:
@@ -56,17 +58,22 @@ class Lease:
     def is_reading(self) -> bool:
         return self.prompt_logits is None
 
-    def next_feed(self, most: int) -> Feed:
+    def next_feed(self, most: int, guesses: Sequence[int] = ()) -> Feed:
+        """With `guesses`, only the last token may be unread."""
+        if guesses:
+            return Feed(self._sequence, [self.tokens[-1], *guesses], outputs=1 + len(guesses))
         start = self._sequence.n_past
         following = self._stops[bisect_right(self._stops, start) :][:1]
         stop = min(start + most, len(self.tokens), *following)
         return Feed(self._sequence, self.tokens[start:stop], outputs=int(stop == len(self.tokens)))
 
     def fed(self, feed: Feed, logits: list[bytes]) -> None:
-        self.logits = logits[-1] if logits else None
+        self.logits = logits[0] if logits else None
+        self._guesses = list(zip(feed.tokens[1:], logits[1:], strict=False))
         if self.is_reading:
             self.read_tokens += len(feed.tokens)
-            self.prompt_logits = self.logits
+            is_past_prompt = self.logits and len(self.tokens) > self.reply_start
+            self.prompt_logits = b"" if is_past_prompt else self.logits
             if self.keep and self._sequence.n_past in self._checkpoints:
                 self._parking.take_checkpoint(self.slot, draft=self.draft)
 
@@ -74,6 +81,15 @@ class Lease:
         self.tokens.append(token)
         self.slot.cells.append(FRESH)
         self.logits = None
+        if self._guesses and self._guesses[0][0] == token:
+            self.logits = self._guesses.pop(0)[1]
+        else:
+            self.drop_guesses()
+
+    def drop_guesses(self) -> None:
+        if self._guesses:
+            self._sequence.rearrange(self._sequence.n_past - len(self._guesses))
+            self._guesses = []
 
     def allow_rewind(self) -> None:
         """Promise that no rewind will go behind the present last token."""
@@ -106,7 +122,7 @@ class Lease:
             self._decode_from(start)
 
     def _decode_from(self, position: int) -> None:
-        state = None
+        state, self._guesses = None, []
         if self._stateful:
             position, state = self._snapshot or (0, None)
         self._sequence.rearrange(position)

@@ -71,6 +71,10 @@ class PromptCache:
         source = replace(source, body=source.body[:unseen] + body)
         return fit(source, room, parent, steps=not self.can_splice)
 
+    def continuing(self, tokens: list[int]) -> Prompt:
+        """A prompt that is known to fit."""
+        return Prompt(tokens=tokens, parent=self._records.conversations.continued_by(tokens))
+
     def lease(self, prompt: Prompt, cells: int, limit: int, reuse: Reuse, *, draft: bool) -> Lease:
         """Reserve `cells` in a slot, and fill it with all of the prompt that need not be read."""
         conversation = prompt.parent.conversation if prompt.parent else None
@@ -171,6 +175,7 @@ class PromptCache:
         return [nearest.tokens.tolist()] if is_near else []
 
     def _park(self, lease: Lease) -> None:
+        lease.drop_guesses()
         if not lease.draft and not lease.is_reading and not lease.slot.sequence.shift_pending:
             self._parking.forget_drafts(lease.slot)
         self._parking.park(lease.slot, draft=lease.draft, keep=lease.keep)

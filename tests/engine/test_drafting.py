@@ -1,0 +1,46 @@
+"""Guesses make a reply come in fewer batches, and never make it another reply."""
+
+import pytest
+
+from koboldish.errors import InvalidInputError
+from koboldish.llama.sampler_settings import SamplerSettings
+from tests.support.engine import GREEDY, complete
+from tests.support.watched import WatchedEngine, options
+
+LINE = "The ferryman hid the spare oars behind the mill before dawn.\n"
+
+
+@pytest.mark.parametrize("sampling", [GREEDY, SamplerSettings(seed=5, temperature=0.7)])
+def test_repeated_text_is_guessed(model, sampling):
+    outcomes = []
+    for drafts in (True, False):
+        with WatchedEngine(model, options(ngram_drafts=drafts)) as engine:
+            outcomes.append(complete(engine, LINE * 3, max_tokens=20, sampling=sampling))
+    assert outcomes[0].text == outcomes[1].text
+    assert outcomes[0].usage.accepted_guesses > 10
+    assert outcomes[1].usage.accepted_guesses == 0
+
+
+@pytest.mark.parametrize("fields", [{}, {"max_context": 48}, {"banned_phrases": ("e a", "th")}])
+@pytest.mark.parametrize("draft", ["same", "other"])
+def test_a_draft_model(tiny, draft, fields, monkeypatch):
+    monkeypatch.setattr("koboldish.engine.drafting._SURE_ENOUGH", -99)  # random weights never are
+    model, fields = tiny(), {"max_tokens": 60} | fields
+    with WatchedEngine(model, options(ngram_drafts=False)) as engine:
+        expected = complete(engine, LINE, **fields)
+    with WatchedEngine(model, draft=tiny(blind=draft == "other")) as engine:
+        outcome = complete(engine, LINE, **fields)
+        assert outcome.tokens == expected.tokens
+        usage = outcome.usage
+        assert (usage.accepted_guesses > usage.rejected_guesses) == (draft == "same")
+        if "max_context" not in fields:
+            written = [*engine.traces[-1].prompt, *(token.id for token in outcome.tokens)]
+            assert complete(engine, written, verbatim=True).usage.read_tokens <= 1
+            assert engine.drift() < 0.02
+
+
+def test_a_draft_model_that_cannot_serve_is_refused(tiny, model):
+    with pytest.raises(InvalidInputError, match="another vocabulary"):
+        WatchedEngine(tiny(), draft=model)
+    with pytest.raises(InvalidInputError, match="recurrent"):
+        WatchedEngine(tiny("mamba"), draft=tiny())
