@@ -1,10 +1,10 @@
 import pytest
-from koboldish.engine.engine import Engine
 
 from koboldish.api import jobs
+from koboldish.engine.engine import Engine
 from koboldish.engine.options import EngineOptions
 from koboldish.llama.options import ContextOptions
-from tests.support.server import serve
+from tests.support.server import serve, wait_until
 
 
 @pytest.fixture(scope="package")
@@ -19,6 +19,7 @@ def engine(model):
 def server(engine):
     with serve(engine) as server:
         yield server
+    wait_until(lambda: engine.jobs == 0)  # the next test gets an empty queue
 
 
 @pytest.fixture

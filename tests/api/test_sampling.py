@@ -103,11 +103,18 @@ def test_the_servers_defaults(engine, submitted):
     assert (request.sampling.temperature, request.sampling.top_k) == (2, 4)
 
 
-def test_a_seed_repeats_also_after_other_requests(server):
-    alone = generate(server, **HOT, sampler_seed=7)["text"]
-    with server.open("POST", STREAM, ENDLESS | {"max_length": 6}) as other:
-        next(other.events())
-        assert generate(server, **HOT, sampler_seed=7)["text"] == alone
+def test_a_seed_repeats_among_other_requests(model):
+    # Coin tosses, which the rounding of a shared batch cannot sway.
+    heads, tails = model.tokenize("H") + model.tokenize("T")
+    tosses = HOT | {"temperature": 1e6, "top_k": 2, "logit_bias": {heads: 100, tails: 50}}
+    tosses |= {"max_length": 12, "sampler_seed": 7}
+    with serve(model=str(model.path), cachedisk=0) as server:
+        alone = generate(server, **tosses)["text"]
+        assert set(alone) == {"H", "T"}
+        with server.open("POST", STREAM, ENDLESS | {"sampler_seed": 7}) as other:
+            next(other.events())
+            assert generate(server, **tosses)["text"] == alone
+            assert server.get(PERF).json()["idle"] == 0
 
 
 def test_a_random_seed_varies_and_can_be_replayed(server):

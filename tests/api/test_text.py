@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from koboldish.llama.model import Model
+from koboldish.llama.options import ModelOptions
 from tests.support.kobold import GENERATE, ONCE_UPON_A, PERF, STREAM, generate, stream
+from tests.support.server import serve
 
 
 def test_a_reply_has_koboldcpps_shape_and_keeps_its_first_space(server):
@@ -18,6 +21,17 @@ def test_a_reply_has_koboldcpps_shape_and_keeps_its_first_space(server):
         "prompt_tokens": 7,
         "completion_tokens": 1,
     }
+
+
+def test_one_bos_when_counting(llama_source):
+    path = llama_source / "models/ggml-vocab-llama-spm.gguf"
+    with Model(path, ModelOptions(vocabulary_only=True)) as vocabulary, serve() as server:
+        server.runtime.adopt(vocabulary, None, vocabulary)
+        counts = [
+            server.post("/api/extra/tokencount", body).json()["ids"].count(vocabulary.bos)
+            for body in ({"prompt": "a"}, {"prompt": "<s>a"}, {"prompt": "a", "special": False})
+        ]
+    assert counts == [1, 1, 0]
 
 
 def test_a_stream_is_framed_as_kobold_lite_needs(server):

@@ -50,7 +50,7 @@ async def _upload(request: web.Request) -> tuple[bytes, str]:
     return await request.read(), request.query.get("name", "")
 
 
-@routes.at("GET", "/backup", documented=True, produces=["application/zip"])
+@routes.at("GET", "/backup", documented=True, produces=[_BYTES])
 async def backup(request: web.Request) -> web.Response:
     """Download the whole library as one file, which the import route restores."""
     return await _attachment(await request.app[LIBRARY].run(export_everything))
