@@ -12,11 +12,15 @@ import { libraryDrawer } from "./ui/drawers.js";
 import { toast } from "./ui/toast.js";
 
 // A click whose request fails ends up here, so no handler needs to report its own.
-addEventListener("unhandledrejection", ({ reason }) => reason.name === "AbortError" || toast(reason.message));
+addEventListener(
+  "unhandledrejection",
+  ({ reason }) => reason.name === "AbortError" || toast(reason.message),
+);
 
 byId("appearance").onclick = chooseAppearance;
 byId("shortcuts").onclick = showShortcuts;
-byId("skip").onclick = () => (byId("view").querySelector(".composer textarea, .manuscript textarea") ?? byId("view")).focus();
+byId("skip").onclick = () =>
+  (byId("view").querySelector(".composer textarea, .manuscript textarea") ?? byId("view")).focus();
 libraryDrawer.restore();
 importWhatIsDropped();
 showStatus();

@@ -29,14 +29,21 @@ let leaving = new AbortController();
 function failureView(error, signal) {
   if (error.passing) setTimeout(() => signal.aborted || navigate(), RETRY_PAUSE);
   const title = error.passing ? "Waiting for the server" : "This cannot be opened";
-  return { title, content: h("div.scroll", h("div.sheet.stack", h("h1", title), h("p.lede", error.message))) };
+  return {
+    title,
+    content: h("div.scroll", h("div.sheet.stack", h("h1", title), h("p.lede", error.message))),
+  };
 }
 
 function present({ content, title, heading, menu, panel, shown }) {
   if (!heading) document.title = title ? `${title} · koboldish` : "koboldish";
   fill(byId("heading"), heading);
   fill(byId("view"), content).inert = false;
-  Object.assign(byId("document-menu"), { hidden: !menu }, opensMenu(() => menu));
+  Object.assign(
+    byId("document-menu"),
+    { hidden: !menu },
+    opensMenu(() => menu),
+  );
   panelDrawer.offer(Boolean(panel));
   panel?.mount();
   if (shown) shown();
@@ -49,6 +56,8 @@ export async function navigate() {
   // The old view no longer listens, so it must take no more typing while the new one loads.
   byId("view").inert = true;
   const [pattern, view] = ROUTES.find(([candidate]) => candidate.test(location.hash));
-  const result = await view(signal, ...pattern.exec(location.hash).slice(1)).catch((error) => failureView(error, signal));
+  const result = await view(signal, ...pattern.exec(location.hash).slice(1)).catch((error) =>
+    failureView(error, signal),
+  );
   if (!signal.aborted) present(result);
 }

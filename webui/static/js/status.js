@@ -12,19 +12,23 @@ function say(element, text) {
 
 function notice() {
   if (outbox.error || model.state === "unreachable") {
-    const cause = outbox.error?.status ? `Saving failed: ${outbox.error.message}` : "The server cannot be reached.";
+    const cause = outbox.error?.status
+      ? `Saving failed: ${outbox.error.message}`
+      : "The server cannot be reached.";
     const keeper = outbox.stored ? "this browser keeps it" : "but leave this tab open";
     return `${cause} Go on writing: ${keeper} until it can be saved.`;
   }
   if (model.state === "loading") return "The model is loading. You can write in the meantime.";
   if (model.state === "failed") return `The model could not be loaded. ${model.error}`;
-  if (model.state === "none") return "No model is loaded. You can write, and start koboldish with --model for replies.";
+  if (model.state === "none")
+    return "No model is loaded. You can write, and start koboldish with --model for replies.";
   return "";
 }
 
 function modelLabel() {
   if (model.ready) return model.name;
-  if (model.state === "loading") return model.progress ? `Loading, ${percent(model.progress)}` : "Loading the model";
+  if (model.state === "loading")
+    return model.progress ? `Loading, ${percent(model.progress)}` : "Loading the model";
   return { unreachable: "Server away", unknown: "" }[model.state] ?? "No model";
 }
 

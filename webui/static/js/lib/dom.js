@@ -48,9 +48,12 @@ export function keepingFocus(container, redraw) {
   const focused = container.contains(document.activeElement) && document.activeElement;
   redraw();
   if (!focused || focused.isConnected) return;
-  const name = (control) => control.ariaLabel ?? control.labels?.[0]?.textContent ?? control.textContent;
+  const name = (control) =>
+    control.ariaLabel ?? control.labels?.[0]?.textContent ?? control.textContent;
   const controls = [...container.querySelectorAll("a, button, input, select, textarea")];
-  (controls.findLast((control) => name(control) === name(focused)) ?? container).focus({ preventScroll: true });
+  (controls.findLast((control) => name(control) === name(focused)) ?? container).focus({
+    preventScroll: true,
+  });
 }
 
 export function icon(name) {

@@ -30,7 +30,12 @@ const SPAN = new RegExp(
 
 function link(label, address) {
   if (!/^https?:\/\//i.test(address)) return label;
-  const attributes = { href: address, title: address, target: "_blank", rel: "noreferrer noopener" };
+  const attributes = {
+    href: address,
+    title: address,
+    target: "_blank",
+    rel: "noreferrer noopener",
+  };
   return h("a", attributes, label || address);
 }
 
@@ -106,7 +111,7 @@ function quote(lines) {
 function list(lines) {
   const [, indent, start] = ITEM.exec(lines.peek());
   const items = [];
-  for (let item; (item = ITEM.exec(lines.peek() ?? "")) && !item[2] === !start; ) {
+  for (let item; (item = ITEM.exec(lines.peek() ?? "")) && !item[2] === !start;) {
     const first = lines.take().slice(item[0].length);
     const rest = lines.takeWhile((line) => !line.trim() || indentOf(line) > indent.length);
     const inner = [first, ...rest.map((line) => unindent(line, item[0].length))];
@@ -116,9 +121,21 @@ function list(lines) {
 }
 
 function table(lines) {
-  const [head, , ...body] = [lines.take(), lines.take(), ...lines.takeWhile((line) => line.includes("|"))];
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (tag, line) => h("tr", cells(line).map((cell) => h(tag, inline(cell.trim()))));
+  const [head, , ...body] = [
+    lines.take(),
+    lines.take(),
+    ...lines.takeWhile((line) => line.includes("|")),
+  ];
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
+  const row = (tag, line) =>
+    h(
+      "tr",
+      cells(line).map((cell) => h(tag, inline(cell.trim()))),
+    );
   const rows = body.map((line) => row("td", line));
   return h("div.table", { tabIndex: 0 }, h("table", h("thead", row("th", head)), h("tbody", rows)));
 }

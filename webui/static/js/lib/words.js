@@ -10,9 +10,18 @@ export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1
 
 /** The start of a text, short enough for a title. */
 export function firstWords(text) {
-  const [sentence] = text.slice(0, 200).replace(/[*_#`>"“”]/g, "").trim().split(/[.!?](?:\s|$)|[\n。]/);
+  const [sentence] = text
+    .slice(0, 200)
+    .replace(/[*_#`>"“”]/g, "")
+    .trim()
+    .split(/[.!?](?:\s|$)|[\n。]/);
   const letters = [...sentence];
-  return letters.length <= 40 ? sentence : `${letters.slice(0, 40).join("").replace(/[\s,;:]+\S*$/, "")}…`;
+  return letters.length <= 40
+    ? sentence
+    : `${letters
+        .slice(0, 40)
+        .join("")
+        .replace(/[\s,;:]+\S*$/, "")}…`;
 }
 
 export function percent(fraction) {

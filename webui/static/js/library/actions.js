@@ -11,7 +11,10 @@ export const restore = ({ kind, id }) => catalog.change("POST", `/${kind}/${id}/
 async function moveToTrash(doc) {
   const summary = await catalog.change("DELETE", doc.path);
   location.hash = doc.kind === "stories" ? "#/" : `#/${doc.kind}`;
-  toast(`“${displayName(summary)}” is in the trash.`, { label: "Undo", run: () => restore(doc).then(go) });
+  toast(`“${displayName(summary)}” is in the trash.`, {
+    label: "Undo",
+    run: () => restore(doc).then(go),
+  });
 }
 
 export function documentMenu(doc) {
@@ -26,7 +29,11 @@ export function documentMenu(doc) {
 /** A banner that shows while the document is in the trash. */
 export function trashNotice(doc) {
   const onclick = () => restore(doc).then(() => doc.load());
-  const notice = h("p.banner.row", `This ${KINDS[doc.kind].one} is in the trash.`, h("button.outline", { onclick }, "Restore"));
+  const notice = h(
+    "p.banner.row",
+    `This ${KINDS[doc.kind].one} is in the trash.`,
+    h("button.outline", { onclick }, "Restore"),
+  );
   const draw = () => (notice.hidden = !doc.trashed);
   doc.on("change", draw);
   draw();

@@ -19,14 +19,20 @@ async function chooseCast() {
   const characters = catalog.list("characters");
   const boxes = characters.map(({ id }) => h("input", { type: "checkbox", value: id }));
   const rows = characters.map((summary, index) =>
-    h("label.check", boxes[index], avatar(displayName(summary), summary.avatar), displayName(summary)),
+    h(
+      "label.check",
+      boxes[index],
+      avatar(displayName(summary), summary.avatar),
+      displayName(summary),
+    ),
   );
   const newcomer = h("input.input");
   const body = [
     rows.length > 0 && h("div.stack.tight", rows),
     h("label.field", rows.length ? "Or someone new, named" : "Their name", newcomer),
   ];
-  if ((await ask("Who is there?", body, { cancel: "Cancel", begin: "Begin" })) !== "begin") return null;
+  if ((await ask("Who is there?", body, { cancel: "Cancel", begin: "Begin" })) !== "begin")
+    return null;
   const cast = boxes.filter((box) => box.checked).map((box) => box.value);
   const name = newcomer.value.trim();
   return name ? [...cast, (await catalog.create("characters", { name })).id] : cast;
@@ -44,31 +50,58 @@ async function begin(mode) {
 }
 
 function modeCard([mode, { label, blurb }]) {
-  return h("button.card", { onclick: () => begin(mode) }, icon(mode), h("span.name", label), h("span.hint", blurb));
+  return h(
+    "button.card",
+    { onclick: () => begin(mode) },
+    icon(mode),
+    h("span.name", label),
+    h("span.hint", blurb),
+  );
 }
 
 function scenarioCard({ id, name, mode, blurb }) {
-  const onclick = async () => go(await catalog.change("POST", `/scenarios/${id}`, { id: randomId() }));
-  return h("button.card", { onclick }, h("span.eyebrow", MODES[mode].label), h("span.name", name), h("span.blurb", blurb));
+  const onclick = async () =>
+    go(await catalog.change("POST", `/scenarios/${id}`, { id: randomId() }));
+  return h(
+    "button.card",
+    { onclick },
+    h("span.eyebrow", MODES[mode].label),
+    h("span.name", name),
+    h("span.blurb", blurb),
+  );
 }
 
 function recentCard(summary) {
-  const parts = [h("span.hint", ago(summary.updated)), h("span.name.clip", displayName(summary)), h("span.blurb.brief", summary.preview)];
+  const parts = [
+    h("span.hint", ago(summary.updated)),
+    h("span.name.clip", displayName(summary)),
+    h("span.blurb.brief", summary.preview),
+  ];
   return h("a.card", { href: addressOf(summary) }, parts);
 }
 
 export async function homeView(signal) {
-  const [{ scenarios }] = await Promise.all([call("GET", "/scenarios", undefined, signal), catalog.refresh()]);
+  const [{ scenarios }] = await Promise.all([
+    call("GET", "/scenarios", undefined, signal),
+    catalog.refresh(),
+  ]);
   const recent = catalog.list("stories").slice(0, RECENT_SHOWN);
   const sheet = h(
     "div.sheet.stack",
-    h("header.stack.tight.welcome", h("h1", "What shall we write?"), h("p.lede", "Your words stay on your own machine.")),
+    h(
+      "header.stack.tight.welcome",
+      h("h1", "What shall we write?"),
+      h("p.lede", "Your words stay on your own machine."),
+    ),
     section("A blank page", h("div.cards.modes", Object.entries(MODES).map(modeCard))),
     recent.length > 0 && section("Where you left off", h("div.cards", recent.map(recentCard))),
     section("A place to start", h("div.cards", scenarios.map(scenarioCard))),
     h(
       "div.dropzone.row.wrap",
-      h("p", "Drop a character card, lorebook, chat, Kobold save or text file anywhere on this page."),
+      h(
+        "p",
+        "Drop a character card, lorebook, chat, Kobold save or text file anywhere on this page.",
+      ),
       importButton(),
     ),
   );

@@ -5,7 +5,12 @@ import { MODES } from "../story/modes.js";
 export const KINDS = {
   stories: {
     one: "story",
-    exports: { markdown: "Markdown", text: "plain text", kobold: "Kobold save", sillytavern: "SillyTavern chat" },
+    exports: {
+      markdown: "Markdown",
+      text: "plain text",
+      kobold: "Kobold save",
+      sillytavern: "SillyTavern chat",
+    },
   },
   characters: {
     one: "character",
@@ -29,7 +34,9 @@ export const addressOf = ({ kind, id }) => `#/${kind}/${id}`;
 export function displayName({ kind, name, mode }) {
   if (name?.trim()) return name;
   if (kind !== "stories") return `Unnamed ${KINDS[kind].one}`;
-  return mode === "instruct" ? "Untitled conversation" : `Untitled ${MODES[mode].label.toLowerCase()}`;
+  return mode === "instruct"
+    ? "Untitled conversation"
+    : `Untitled ${MODES[mode].label.toLowerCase()}`;
 }
 
 export function go(summary) {

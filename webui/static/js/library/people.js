@@ -9,7 +9,11 @@ import { pickOne } from "./pickers.js";
 
 const ESSENTIALS = {
   name: { label: "Name" },
-  description: { label: "Description", type: "text", help: "Sent with every prompt. {{char}} is their name and {{user}} is yours." },
+  description: {
+    label: "Description",
+    type: "text",
+    help: "Sent with every prompt. {{char}} is their name and {{user}} is yours.",
+  },
   personality: { label: "Personality", type: "text" },
   scenario: { label: "Scenario", type: "text", help: "Where, and why, the two of you meet." },
 };
@@ -23,10 +27,27 @@ const EXAMPLES = {
 };
 
 const INSTRUCTIONS = {
-  system: { label: "System prompt", type: "text", help: "Replaces the chat's own, which {{original}} stands for." },
-  post_history: { label: "After the history", type: "text", help: "The last thing the model reads before it replies." },
-  note: { label: "Character's note", type: "text", help: "Like the author's note, in every chat they are in." },
-  note_depth: { label: "Note depth", type: "integer", min: 0, help: "How many messages come after the note." },
+  system: {
+    label: "System prompt",
+    type: "text",
+    help: "Replaces the chat's own, which {{original}} stands for.",
+  },
+  post_history: {
+    label: "After the history",
+    type: "text",
+    help: "The last thing the model reads before it replies.",
+  },
+  note: {
+    label: "Character's note",
+    type: "text",
+    help: "Like the author's note, in every chat they are in.",
+  },
+  note_depth: {
+    label: "Note depth",
+    type: "integer",
+    min: 0,
+    help: "How many messages come after the note.",
+  },
   note_role: { label: "Note role", type: "choice", options: ROLES },
 };
 
@@ -43,19 +64,38 @@ function greetings(doc) {
   const remove = (index) => {
     const text = all()[index];
     doc.set("greetings", all().toSpliced(index, 1));
-    if (text) toast("Greeting removed.", { label: "Undo", run: () => doc.set("greetings", all().toSpliced(index, 0, text)) });
+    if (text)
+      toast("Greeting removed.", {
+        label: "Undo",
+        run: () => doc.set("greetings", all().toSpliced(index, 0, text)),
+      });
   };
   const greeting = (_, index) => {
-    const binding = { get: () => all()[index], set: (text) => doc.set("greetings", all().with(index, text)) };
+    const binding = {
+      get: () => all()[index],
+      set: (text) => doc.set("greetings", all().with(index, text)),
+    };
     const label = index ? `Greeting ${index + 1}` : "Greeting";
-    const help = index ? undefined : "Their first message. Further greetings become versions to swipe through.";
-    const removal = all().length > 1 && tool("delete", `Remove greeting ${index + 1}`, () => remove(index));
+    const help = index
+      ? undefined
+      : "Their first message. Further greetings become versions to swipe through.";
+    const removal =
+      all().length > 1 && tool("delete", `Remove greeting ${index + 1}`, () => remove(index));
     return h("div.row", h("div.grow", field(binding, { label, help, type: "text" })), removal);
   };
-  const add = h("div", h("button.outline", { onclick: () => doc.set("greetings", [...all(), ""]) }, icon("add"), "Another greeting"));
+  const add = h(
+    "div",
+    h(
+      "button.outline",
+      { onclick: () => doc.set("greetings", [...all(), ""]) },
+      icon("add"),
+      "Another greeting",
+    ),
+  );
   let shown;
   const draw = () => {
-    if (shown !== all().length) keepingFocus(element, () => fill(element, all().map(greeting), add));
+    if (shown !== all().length)
+      keepingFocus(element, () => fill(element, all().map(greeting), add));
     shown = all().length;
   };
   doc.on("change", draw);
@@ -65,10 +105,16 @@ function greetings(doc) {
 
 export function characterView(signal, id) {
   return editorView(signal, "characters", id, (doc) => [
-    portrait(doc, h("button.primary", { onclick: () => beginChat([id]) }, icon("chat"), "Start a chat")),
+    portrait(
+      doc,
+      h("button.primary", { onclick: () => beginChat([id]) }, icon("chat"), "Start a chat"),
+    ),
     fields(doc, ESSENTIALS),
     greetings(doc),
-    followed(doc, pickOne(doc.bind("lorebook"), "lorebooks", "Lorebook", "On in every chat they are in.")),
+    followed(
+      doc,
+      pickOne(doc.bind("lorebook"), "lorebooks", "Lorebook", "On in every chat they are in."),
+    ),
     h(
       "div",
       fold("How they talk", () => fields(doc, EXAMPLES)),
@@ -83,7 +129,11 @@ export function personaView(signal, id) {
     portrait(doc),
     fields(doc, {
       name: { label: "Name", help: "What {{user}} stands for." },
-      description: { label: "Description", type: "text", help: "What the characters know about you." },
+      description: {
+        label: "Description",
+        type: "text",
+        help: "What the characters know about you.",
+      },
     }),
   ]);
 }

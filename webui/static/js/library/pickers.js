@@ -11,7 +11,10 @@ import { addressOf, displayName, go, KINDS } from "./kinds.js";
 function picker(element, binding, kind, content) {
   let drawn;
   const draw = () => {
-    const key = JSON.stringify([binding.get(), catalog.list(kind).map(({ id, name, avatar }) => [id, name, avatar])]);
+    const key = JSON.stringify([
+      binding.get(),
+      catalog.list(kind).map(({ id, name, avatar }) => [id, name, avatar]),
+    ]);
     if (key !== drawn) keepingFocus(element, () => fill(element, content()));
     drawn = key;
   };
@@ -21,7 +24,10 @@ function picker(element, binding, kind, content) {
 
 export function pickOne(binding, kind, label, help) {
   return picker(h("div"), binding, kind, () => {
-    const options = [[null, "None"], ...catalog.list(kind).map((summary) => [summary.id, displayName(summary)])];
+    const options = [
+      [null, "None"],
+      ...catalog.list(kind).map((summary) => [summary.id, displayName(summary)]),
+    ];
     return field(binding, { type: "choice", label, help, options });
   });
 }
@@ -44,12 +50,24 @@ export function pickMany(binding, kind, label) {
     const name = displayName(summary);
     const remove = () => binding.set(binding.get().filter((id) => id !== summary.id));
     const picture = kind === "characters" && avatar(name, summary.avatar);
-    return h("li.row.picked", picture, h("a.grow.clip", { href: addressOf(summary) }, name), tool("close", `Remove ${name}`, remove));
+    return h(
+      "li.row.picked",
+      picture,
+      h("a.grow.clip", { href: addressOf(summary) }, name),
+      tool("close", `Remove ${name}`, remove),
+    );
   };
   return picker(h("div", { role: "group", ariaLabel: label }), binding, kind, () => {
-    const picked = binding.get().map((id) => catalog.find(kind, id)).filter((summary) => summary && !summary.trashed);
+    const picked = binding
+      .get()
+      .map((id) => catalog.find(kind, id))
+      .filter((summary) => summary && !summary.trashed);
     return [
-      h("div.row", h("span.label.grow", label), tool("add", `Add a ${KINDS[kind].one}`, null, opensMenu(offers))),
+      h(
+        "div.row",
+        h("span.label.grow", label),
+        tool("add", `Add a ${KINDS[kind].one}`, null, opensMenu(offers)),
+      ),
       picked.length > 0 ? h("ul.plain", picked.map(row)) : h("p.hint", "None yet."),
     ];
   });

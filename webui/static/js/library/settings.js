@@ -8,8 +8,19 @@ import { pickMany, pickOne } from "./pickers.js";
 import { download, importButton } from "./transfer.js";
 
 const LORE = {
-  lore_scan_depth: { label: "Scan depth", type: "integer", min: 0, help: "How many of the latest messages are searched for keys." },
-  lore_budget: { label: "Budget", type: "number", min: 0, max: 100, help: "The most of the context that lore may take, in percent." },
+  lore_scan_depth: {
+    label: "Scan depth",
+    type: "integer",
+    min: 0,
+    help: "How many of the latest messages are searched for keys.",
+  },
+  lore_budget: {
+    label: "Budget",
+    type: "number",
+    min: 0,
+    max: 100,
+    help: "The most of the context that lore may take, in percent.",
+  },
   lore_recursion: { label: "Entries can bring in other entries", type: "boolean" },
   lore_whole_words: { label: "Keys match whole words only", type: "boolean" },
   lore_case_sensitive: { label: "Keys match case", type: "boolean" },
@@ -19,15 +30,27 @@ const section = (title, ...content) => h("section.stack.chapter", h("h2", title)
 
 export async function settingsView(signal) {
   const doc = await new LibraryDocument("settings", "main", signal).open();
-  const backUp = h("button.outline", { onclick: () => download("/backup") }, icon("export"), "Download a backup");
+  const backUp = h(
+    "button.outline",
+    { onclick: () => download("/backup") },
+    icon("export"),
+    "Download a backup",
+  );
   const sheet = h(
     "div.sheet.narrow.stack",
     h("h1", "Settings"),
     followed(doc, pickOne(doc.bind("persona"), "personas", "In a new chat, you play")),
-    section("Lore", followed(doc, pickMany(doc.bind("lorebooks"), "lorebooks", "Lorebooks for every story")), fields(doc, LORE)),
+    section(
+      "Lore",
+      followed(doc, pickMany(doc.bind("lorebooks"), "lorebooks", "Lorebooks for every story")),
+      fields(doc, LORE),
+    ),
     section(
       "Backup",
-      h("p", "One file holds the whole library, every branch included. Importing it overwrites nothing."),
+      h(
+        "p",
+        "One file holds the whole library, every branch included. Importing it overwrites nothing.",
+      ),
       h("div.row.wrap", backUp, importButton()),
     ),
   );

@@ -21,12 +21,23 @@ async function listView(signal, title, lede, content) {
 function card(summary) {
   const name = displayName(summary);
   const picture = summary.kind === "lorebooks" ? icon("lorebooks") : avatar(name, summary.avatar);
-  return h("a.card", { href: addressOf(summary) }, picture, h("span.name", name), h("span.blurb.brief", summary.preview));
+  return h(
+    "a.card",
+    { href: addressOf(summary) },
+    picture,
+    h("span.name", name),
+    h("span.blurb.brief", summary.preview),
+  );
 }
 
 export function shelfView(signal, kind) {
   const { one, lede } = KINDS[kind];
-  const create = h("button.primary", { onclick: () => catalog.create(kind, {}).then(go) }, icon("add"), `New ${one}`);
+  const create = h(
+    "button.primary",
+    { onclick: () => catalog.create(kind, {}).then(go) },
+    icon("add"),
+    `New ${one}`,
+  );
   return listView(signal, capitalized(kind), lede, () => [
     h("div.row", create, kind !== "personas" && importButton()),
     h("div.cards", catalog.list(kind).map(card)),
@@ -35,22 +46,42 @@ export function shelfView(signal, kind) {
 
 async function emptyTrash(amount) {
   const warning = h("p", `${count(amount, "item")} will be deleted for good.`);
-  const choice = await ask("Empty the trash?", warning, { cancel: "Cancel", empty: "Empty the trash" });
+  const choice = await ask("Empty the trash?", warning, {
+    cancel: "Cancel",
+    empty: "Empty the trash",
+  });
   if (choice === "empty") await catalog.change("DELETE", "/trash");
 }
 
 export function trashView(signal) {
   const row = (summary) => {
     const name = displayName(summary);
-    const button = h("button.outline", { ariaLabel: `Restore ${name}`, onclick: () => restore(summary) }, "Restore");
-    return h("li.row", h("a.grow.clip", { href: addressOf(summary) }, name), h("span.hint", KINDS[summary.kind].one), button);
+    const button = h(
+      "button.outline",
+      { ariaLabel: `Restore ${name}`, onclick: () => restore(summary) },
+      "Restore",
+    );
+    return h(
+      "li.row",
+      h("a.grow.clip", { href: addressOf(summary) }, name),
+      h("span.hint", KINDS[summary.kind].one),
+      button,
+    );
   };
   return listView(signal, "Trash", "What you delete waits here until you empty it.", () => {
     const trashed = catalog.documents.filter((summary) => summary.trashed);
     if (!trashed.length) return h("p.hint", "The trash is empty.");
     return [
       h("ul.plain.stack.tight", trashed.map(row)),
-      h("div", h("button.outline", { onclick: () => emptyTrash(trashed.length) }, icon("delete"), "Empty the trash")),
+      h(
+        "div",
+        h(
+          "button.outline",
+          { onclick: () => emptyTrash(trashed.length) },
+          icon("delete"),
+          "Empty the trash",
+        ),
+      ),
     ];
   });
 }

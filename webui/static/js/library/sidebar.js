@@ -37,7 +37,9 @@ function markCurrent() {
 function draw() {
   const listed = found ?? catalog.list("stories");
   const nothing = h("p.hint", found ? "Nothing matches." : "Your stories will gather here.");
-  keepingFocus(byId("stories"), () => fill(byId("stories"), listed.length ? h("ul.plain", listed.map(entry)) : nothing));
+  keepingFocus(byId("stories"), () =>
+    fill(byId("stories"), listed.length ? h("ul.plain", listed.map(entry)) : nothing),
+  );
   markCurrent();
 }
 
@@ -55,6 +57,9 @@ export function startSidebar() {
   catalog.on("change", draw);
   addEventListener("hashchange", markCurrent);
   byId("search").oninput = afterPause(200, search);
-  byId("library").addEventListener("click", ({ target }) => target.closest("a") && libraryDrawer.dismiss());
+  byId("library").addEventListener(
+    "click",
+    ({ target }) => target.closest("a") && libraryDrawer.dismiss(),
+  );
   draw();
 }

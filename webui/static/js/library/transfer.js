@@ -9,11 +9,19 @@ import { addressOf, displayName, go, KINDS } from "./kinds.js";
 
 const DOCUMENTS_NAMED = 8;
 
-export const unusedList = (unused) => h("ul.hint", unused.map((phrase) => h("li", phrase)));
+export const unusedList = (unused) =>
+  h(
+    "ul.hint",
+    unused.map((phrase) => h("li", phrase)),
+  );
 
 export function pickFiles(options) {
   return new Promise((resolve) => {
-    const input = h("input", { type: "file", ...options, onchange: () => resolve([...input.files]) });
+    const input = h("input", {
+      type: "file",
+      ...options,
+      onchange: () => resolve([...input.files]),
+    });
     input.click();
   });
 }
@@ -22,12 +30,21 @@ function outcome({ file, error, format, documents, unused }) {
   if (error) return h("section.stack.tight", h("h3", file.name), h("p.fault", error.message));
   const named = documents.filter(({ kind }) => KINDS[kind]).slice(0, DOCUMENTS_NAMED);
   const onclick = ({ target }) => target.closest("dialog").close();
-  const line = (summary) => h("li", h("a", { href: addressOf(summary), onclick }, displayName(summary)), `, a ${KINDS[summary.kind].one}`);
+  const line = (summary) =>
+    h(
+      "li",
+      h("a", { href: addressOf(summary), onclick }, displayName(summary)),
+      `, a ${KINDS[summary.kind].one}`,
+    );
   return h(
     "section.stack.tight",
     h("h3", file.name),
     h("p.hint", `Read as: ${format}`),
-    h("ul.plain", named.map(line), documents.length > DOCUMENTS_NAMED && h("li", `and ${documents.length - named.length} more`)),
+    h(
+      "ul.plain",
+      named.map(line),
+      documents.length > DOCUMENTS_NAMED && h("li", `and ${documents.length - named.length} more`),
+    ),
     documents.length === 0 && h("p", "The library already has all of it."),
     unused.length > 0 && [h("p", "Kept for export, but not used here:"), unusedList(unused)],
   );
@@ -43,13 +60,18 @@ async function importFiles(files) {
   document.body.classList.remove("importing");
   const first = results.flatMap((result) => result.documents ?? []).find(({ kind }) => KINDS[kind]);
   const title = results.every((result) => result.error) ? "Nothing was imported" : "Imported";
-  const choice = await ask(title, results.map(outcome), first ? { close: "Close", open: "Open" } : undefined);
+  const choice = await ask(
+    title,
+    results.map(outcome),
+    first ? { close: "Close", open: "Open" } : undefined,
+  );
   if (choice === "open") go(first);
 }
 
 export const chooseAndImport = () => pickFiles({ multiple: true }).then(importFiles);
 
-export const importButton = () => h("button.outline", { onclick: chooseAndImport }, icon("import"), "Import");
+export const importButton = () =>
+  h("button.outline", { onclick: chooseAndImport }, icon("import"), "Import");
 
 export function importWhatIsDropped() {
   const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
@@ -71,7 +93,9 @@ export function importWhatIsDropped() {
 function fileNameOf(response) {
   const header = response.headers.get("Content-Disposition") ?? "";
   const encoded = /filename\*=utf-8''([^;]+)/i.exec(header);
-  return encoded ? decodeURIComponent(encoded[1]) : (/filename="([^"]+)"/.exec(header)?.[1] ?? "koboldish");
+  return encoded
+    ? decodeURIComponent(encoded[1])
+    : (/filename="([^"]+)"/.exec(header)?.[1] ?? "koboldish");
 }
 
 export async function download(path) {

@@ -13,7 +13,10 @@ function excerpt(node, siblings) {
   const wordings = siblings.filter((sibling) => sibling.slot === node.slot);
   const other = wordings[wordings.indexOf(node) - 1] ?? wordings[1];
   const from = Math.max(0, (difference(other?.text ?? "", node.text)?.start ?? 0) - EXCERPT / 3);
-  const text = node.text.slice(from, from + EXCERPT).toWellFormed().trim();
+  const text = node.text
+    .slice(from, from + EXCERPT)
+    .toWellFormed()
+    .trim();
   return `${from > 0 ? "…" : ""}${text}${from + EXCERPT < node.text.length ? "…" : ""}`;
 }
 
@@ -26,7 +29,15 @@ function fork(story, title, parent) {
     };
     const kind = node.slot !== node.id ? "edit" : node.generated ? "model" : "you";
     const ariaCurrent = story.tree.chosen(parent) === node.id;
-    return h("li", h("button.way", { onclick, ariaCurrent }, h("span.grow", excerpt(node, siblings)), h("span.hint", kind)));
+    return h(
+      "li",
+      h(
+        "button.way",
+        { onclick, ariaCurrent },
+        h("span.grow", excerpt(node, siblings)),
+        h("span.hint", kind),
+      ),
+    );
   };
   return h("section.stack.tight", h("h2.eyebrow", title), h("ul.plain.ways", siblings.map(way)));
 }
@@ -42,11 +53,17 @@ export function branchesTab(story) {
     const { tree } = story;
     const unit = story.mode === "story" ? "Passage" : "Message";
     const offered = (parent) => tree.alternatives(parent).length;
-    const forks = tree.path.flatMap(({ parent }, index) => (offered(parent) > 1 ? [[`${unit} ${index + 1}`, parent]] : []));
+    const forks = tree.path.flatMap(({ parent }, index) =>
+      offered(parent) > 1 ? [[`${unit} ${index + 1}`, parent]] : [],
+    );
     if (offered(tree.end)) forks.push(["Set aside, after the end", tree.end]);
     const content = [
-      forks.length === 0 && h("p.hint", "Every retry and every edit leaves a branch here, so nothing is ever lost."),
-      forks.slice(-limit).reverse().map(([title, parent]) => fork(story, title, parent)),
+      forks.length === 0 &&
+        h("p.hint", "Every retry and every edit leaves a branch here, so nothing is ever lost."),
+      forks
+        .slice(-limit)
+        .reverse()
+        .map(([title, parent]) => fork(story, title, parent)),
       forks.length > limit && h("button.outline", { onclick: showMore }, "Show earlier forks"),
     ];
     keepingFocus(element, () => fill(element, content));

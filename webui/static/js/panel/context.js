@@ -4,16 +4,31 @@ import { fill, h, keepingFocus } from "../lib/dom.js";
 import { capitalized, count, number } from "../lib/words.js";
 import { panelDrawer } from "../ui/drawers.js";
 
-const PART_NAMES = { system: "System prompt", note: "Author's note", history: "The text", format: "Formatting" };
+const PART_NAMES = {
+  system: "System prompt",
+  note: "Author's note",
+  history: "The text",
+  format: "Formatting",
+};
 
 const section = (title, ...content) => h("section.stack.tight", h("h2.eyebrow", title), content);
-const pairs = (rows) => h("dl.pairs", rows.map(([term, value]) => [h("dt", term), h("dd", value)]));
+const pairs = (rows) =>
+  h(
+    "dl.pairs",
+    rows.map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
 
 function partsSection({ parts, tokens, size, reply_tokens }) {
-  const used = [...parts.filter((part) => part.tokens > 0), { name: "reply", tokens: reply_tokens }];
-  const label = (name) => (name === "reply" ? "Kept for the reply" : (PART_NAMES[name] ?? capitalized(name)));
+  const used = [
+    ...parts.filter((part) => part.tokens > 0),
+    { name: "reply", tokens: reply_tokens },
+  ];
+  const label = (name) =>
+    name === "reply" ? "Kept for the reply" : (PART_NAMES[name] ?? capitalized(name));
   const swatch = (name) => h("span.swatch", { "data-part": name });
-  const slices = used.map((part) => h("span", { "data-part": part.name, "--share": part.tokens / size }));
+  const slices = used.map((part) =>
+    h("span", { "data-part": part.name, "--share": part.tokens / size }),
+  );
   return section(
     "The next prompt",
     h("p.total", h("span.figure", number(tokens)), ` of ${count(size, "token")}`),
@@ -28,7 +43,11 @@ function viewSection(story, { start }) {
     panelDrawer.dismiss();
     story.emit("reveal", start.node);
   };
-  return h("div.row", h("p.grow", "The oldest text no longer fits."), h("button.outline", { onclick }, "Show where"));
+  return h(
+    "div.row",
+    h("p.grow", "The oldest text no longer fits."),
+    h("button.outline", { onclick }, "Show where"),
+  );
 }
 
 function loreSection({ lore }) {
@@ -36,7 +55,11 @@ function loreSection({ lore }) {
     h(
       "li.lore",
       { "data-included": included },
-      h("div.row", h("span.name.grow.clip", name), h("span.hint.figure", included ? count(tokens, "token") : "left out")),
+      h(
+        "div.row",
+        h("span.name.grow.clip", name),
+        h("span.hint.figure", included ? count(tokens, "token") : "left out"),
+      ),
       h("p.hint", capitalized(reason)),
     );
   const ordered = lore.toSorted((a, b) => b.included - a.included);
@@ -51,7 +74,11 @@ function cacheSection({ last }) {
     ["Read", `${number(last.read_tokens)} in ${last.read_seconds.toFixed(1)} s`],
     ["Written", `${number(last.completion_tokens)} in ${last.write_seconds.toFixed(1)} s`],
   ];
-  return section("Tokens of the last reply", pairs(rows), last.read_reason && h("p.hint", `Why it read: ${last.read_reason}.`));
+  return section(
+    "Tokens of the last reply",
+    pairs(rows),
+    last.read_reason && h("p.hint", `Why it read: ${last.read_reason}.`),
+  );
 }
 
 export function contextTab(story, context) {
@@ -64,10 +91,19 @@ export function contextTab(story, context) {
     if (report && report === drawn) return;
     drawn = report;
     promptFold.hidden = !report;
-    if (!report) return void fill(summary, h("p.hint", problem || "Tokens are counted once a model is ready."));
+    if (!report)
+      return void fill(
+        summary,
+        h("p.hint", problem || "Tokens are counted once a model is ready."),
+      );
     prompt.textContent = report.prompt;
     const warnings = report.warnings.map((warning) => h("p.fault", warning));
-    const sections = [partsSection(report), viewSection(story, report), loreSection(report), cacheSection(report)];
+    const sections = [
+      partsSection(report),
+      viewSection(story, report),
+      loreSection(report),
+      cacheSection(report),
+    ];
     keepingFocus(summary, () => fill(summary, warnings, sections));
   };
   return { element: h("div.stack", summary, promptFold), draw };

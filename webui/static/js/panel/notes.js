@@ -5,10 +5,20 @@ import { pickMany, pickOne } from "../library/pickers.js";
 import { unusedList } from "../library/transfer.js";
 import { fields, fold, refreshFields } from "../ui/fields.js";
 
-const SYSTEM = { system: { label: "System prompt", type: "text", help: "Standing instructions, ahead of everything else." } };
+const SYSTEM = {
+  system: {
+    label: "System prompt",
+    type: "text",
+    help: "Standing instructions, ahead of everything else.",
+  },
+};
 
 const MEMORY = {
-  memory: { label: "Memory", type: "text", help: "Always at the top of the context: what must never be forgotten." },
+  memory: {
+    label: "Memory",
+    type: "text",
+    help: "Always at the top of the context: what must never be forgotten.",
+  },
   note: {
     label: "Author's note",
     type: "text",
@@ -27,7 +37,12 @@ const TEMPLATE = {
 function notePlacement(story) {
   const unit = story.mode === "story" ? "lines" : "messages";
   return fields(story, {
-    note_depth: { label: "Note depth", type: "integer", min: 0, help: `How many ${unit} come after the note.` },
+    note_depth: {
+      label: "Note depth",
+      type: "integer",
+      min: 0,
+      help: `How many ${unit} come after the note.`,
+    },
     note_template: { label: "Note wrapper", help: "<|> stands for the note." },
   });
 }
@@ -39,7 +54,9 @@ export function notesTab(story) {
     mode === "chat" && pickOne(story.bind("persona"), "personas", "You play"),
     pickMany(story.bind("lorebooks"), "lorebooks", "Lorebooks"),
   ].filter(Boolean);
-  const scratchpad = { notes: { label: "Notes to yourself", type: "text", help: "The model never sees these." } };
+  const scratchpad = {
+    notes: { label: "Notes to yourself", type: "text", help: "The model never sees these." },
+  };
   const element = h(
     "div.stack",
     mode === "instruct" && fields(story, SYSTEM),

@@ -20,7 +20,16 @@ export class Panel {
   constructor(story, context) {
     Object.assign(this, { story, context });
     this.buttons = Object.keys(TABS).map((name) =>
-      h("button", { id: `tab-${name}`, role: "tab", "aria-controls": "panel-body", onclick: () => this.#select(name) }, name),
+      h(
+        "button",
+        {
+          id: `tab-${name}`,
+          role: "tab",
+          "aria-controls": "panel-body",
+          onclick: () => this.#select(name),
+        },
+        name,
+      ),
     );
     const drawSoon = perFrame(() => story.signal.aborted || this.#draw());
     story.on("change", drawSoon);

@@ -20,7 +20,14 @@ function samplerField(story, { name, label, help, type, default: usual, min, max
   };
   // `max` is where the slider ends; a larger value may be typed.
   const slider = step && (max - min) / step < MOST_SLIDER_STEPS ? { min, max, step } : undefined;
-  return field(binding, { label, help, type, min, slider, placeholder: usual === null ? "Not set" : undefined });
+  return field(binding, {
+    label,
+    help,
+    type,
+    min,
+    slider,
+    placeholder: usual === null ? "Not set" : undefined,
+  });
 }
 
 function presetChoice(story, preset, group, defaults) {
@@ -41,7 +48,10 @@ async function useForNewStories(story) {
 function reset(story) {
   const before = story.fields.sampling;
   story.set("sampling", {});
-  toast("Sampling is back to its defaults.", { label: "Undo", run: () => story.set("sampling", before) });
+  toast("Sampling is back to its defaults.", {
+    label: "Undo",
+    run: () => story.set("sampling", before),
+  });
 }
 
 export function samplingTab(story) {
@@ -57,9 +67,16 @@ export function samplingTab(story) {
     const controls = (specs) => specs.map((spec) => samplerField(story, spec));
     fill(
       element,
-      h("fieldset.stack.tight", h("legend", "Preset"), choices.map((choice) => choice.element)),
+      h(
+        "fieldset.stack.tight",
+        h("legend", "Preset"),
+        choices.map((choice) => choice.element),
+      ),
       controls(basics),
-      h("div", groups.map(([name, specs]) => fold(name, () => controls(specs)))),
+      h(
+        "div",
+        groups.map(([name, specs]) => fold(name, () => controls(specs))),
+      ),
       h(
         "div.row.wrap",
         h("button.outline", { onclick: () => useForNewStories(story) }, "Use for new stories"),

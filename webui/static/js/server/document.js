@@ -14,7 +14,11 @@ export class LibraryDocument extends Emitter {
   }
 
   async open() {
-    outbox.on("saved", (saved) => saved.batch.path === this.path && this.#onSaved(saved), this.signal);
+    outbox.on(
+      "saved",
+      (saved) => saved.batch.path === this.path && this.#onSaved(saved),
+      this.signal,
+    );
     await this.load();
     outbox.on("op", ({ path, op }) => path === this.path && this.#onOp(op), this.signal);
     outbox.on("refused", (batch) => batch.path === this.path && this.load(), this.signal);

@@ -63,7 +63,7 @@ export async function* events(path, signal) {
   const response = await request("GET", path, undefined, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (unfinished + chunk.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));

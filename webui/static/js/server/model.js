@@ -24,7 +24,12 @@ class Model extends Emitter {
     const health = await attempt("GET", "health")
       .then((response) => response.json())
       .catch(() => ({ status: "unreachable" }));
-    const now = { state: health.status, name: health.model, progress: health.progress, error: health.error };
+    const now = {
+      state: health.status,
+      name: health.model,
+      progress: health.progress,
+      error: health.error,
+    };
     if (JSON.stringify(now) !== this.#last) {
       this.#last = JSON.stringify(now);
       Object.assign(this, now).emit("change");

@@ -13,7 +13,8 @@ const LONGEST_UNSAVED = 3000;
 const RETRY_PAUSE = 1500;
 
 const overwrites = (op, earlier) =>
-  op.op === earlier?.op && (op.op === "set" ? op.field === earlier.field : op.op === "amend" && op.node === earlier.node);
+  op.op === earlier?.op &&
+  (op.op === "set" ? op.field === earlier.field : op.op === "amend" && op.node === earlier.node);
 
 /** Emits "op" `{path, op}`, "saved" `{batch, rev, conflicts}`, "refused" `batch` and "state". */
 class Outbox extends Emitter {
@@ -44,7 +45,8 @@ class Outbox extends Emitter {
 
   push(path, op) {
     let batch = this.batches.at(-1);
-    if (batch?.path !== path || batch.sealed) this.batches.push((batch = { path, ops: [], begun: Date.now() }));
+    if (batch?.path !== path || batch.sealed)
+      this.batches.push((batch = { path, ops: [], begun: Date.now() }));
     // Another tab may have taken over and sent the batch as it was, so a changed one is a new one.
     batch.id = randomId();
     batch.ops.push(overwrites(op, batch.ops.at(-1)) ? { ...op, was: batch.ops.pop().was } : op);
@@ -79,8 +81,12 @@ class Outbox extends Emitter {
   async #send(batch) {
     batch.sealed = true;
     this.#store();
-    const { rev, conflicts } = await call("POST", `${batch.path}/edits`, { id: batch.id, ops: batch.ops });
-    for (const conflict of conflicts) if (conflict.op === "set") await this.#settle(batch.path, conflict);
+    const { rev, conflicts } = await call("POST", `${batch.path}/edits`, {
+      id: batch.id,
+      ops: batch.ops,
+    });
+    for (const conflict of conflicts)
+      if (conflict.op === "set") await this.#settle(batch.path, conflict);
     this.batches.shift();
     this.emit("saved", { batch, rev, conflicts });
   }
@@ -104,7 +110,8 @@ class Outbox extends Emitter {
   }
 
   #store() {
-    this.stored = remember(this.#key, this.batches.length ? this.batches : null) || !this.batches.length;
+    this.stored =
+      remember(this.#key, this.batches.length ? this.batches : null) || !this.batches.length;
   }
 }
 

@@ -12,7 +12,11 @@ export function authorization() {
 }
 
 async function showDialog() {
-  const input = h("input.input", { type: "password", autocomplete: "current-password", required: true });
+  const input = h("input.input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+  });
   const keep = h("input", { type: "checkbox", checked: true });
   const body = [
     password === null

@@ -23,7 +23,12 @@ export class Alternatives {
       body.classList.toggle("writing", !node || story.replies.live.has(id));
       if (body.dataset.length === String(text.length)) continue;
       body.dataset.length = text.length;
-      fill(body, story.mode === "story" || !text.trim() ? h("p", text.trim()) : typeset(story, withNames(story, node, text)));
+      fill(
+        body,
+        story.mode === "story" || !text.trim()
+          ? h("p", text.trim())
+          : typeset(story, withNames(story, node, text)),
+      );
     }
   }
 
@@ -32,7 +37,11 @@ export class Alternatives {
     this.element.hidden = !ids;
     this.#bodies = (ids ?? []).map(() => h("div.prose.body", { dir: "auto" }));
     const column = (body, index) => {
-      const keep = h("button.outline", { onclick: () => this.#keep(ids[index]) }, `Keep ${index + 1}`);
+      const keep = h(
+        "button.outline",
+        { onclick: () => this.#keep(ids[index]) },
+        `Keep ${index + 1}`,
+      );
       return h("div.alternative", body, keep);
     };
     fill(this.element, this.#bodies.map(column));

@@ -2,7 +2,8 @@
 
 import { catalog } from "../server/catalog.js";
 
-export const charactersOf = (story) => story.fields.characters.map((id) => catalog.find("characters", id)).filter(Boolean);
+export const charactersOf = (story) =>
+  story.fields.characters.map((id) => catalog.find("characters", id)).filter(Boolean);
 
 const personaOf = (story) => catalog.find("personas", story.fields.persona);
 
@@ -12,7 +13,11 @@ export function speakerOf(story, node) {
   const isUser = node.role === "user";
   const known = catalog.find(isUser ? "personas" : "characters", node.speaker);
   const usual = isUser ? personaOf(story) : charactersOf(story)[0];
-  const name = known?.name || node.name || usual?.name || (isUser ? "You" : story.mode === "adventure" ? "Narrator" : "Assistant");
+  const name =
+    known?.name ||
+    node.name ||
+    usual?.name ||
+    (isUser ? "You" : story.mode === "adventure" ? "Narrator" : "Assistant");
   return { name, avatar: (known ?? (usual?.name === name ? usual : null))?.avatar };
 }
 

@@ -43,7 +43,13 @@ export function storyCommands(story, desk) {
     stop: [() => replies.busy, () => replies.stop()],
     retry: [canRetry, () => replies.write(retryRequest(story, story.last))],
     continue: [canRetry, () => replies.write({ extend: story.last.id })],
-    alternatives: [idle, () => (rivalsLast() ? replies.write(retryRequest(story, story.last), ALTERNATIVES) : write(ALTERNATIVES))],
+    alternatives: [
+      idle,
+      () =>
+        rivalsLast()
+          ? replies.write(retryRequest(story, story.last), ALTERNATIVES)
+          : write(ALTERNATIVES),
+    ],
     undo: [() => idle() && history.canUndo, () => history.undo()],
     redo: [() => idle() && history.canRedo, () => history.redo()],
     previous: [canSwipe, () => story.swipe(story.last, -1)],
@@ -62,7 +68,11 @@ export function storyCommands(story, desk) {
 
 function chord(event) {
   const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
-  const modifiers = [(event.ctrlKey || event.metaKey) && "Ctrl", event.altKey && "Alt", event.shiftKey && "Shift"];
+  const modifiers = [
+    (event.ctrlKey || event.metaKey) && "Ctrl",
+    event.altKey && "Alt",
+    event.shiftKey && "Shift",
+  ];
   const pressed = [...modifiers, key].filter(Boolean).join("+");
   return pressed === "Ctrl+Y" ? SHORTCUTS.redo[0] : pressed;
 }
@@ -72,7 +82,9 @@ export function handleShortcut(event, commands) {
   const name = Object.keys(SHORTCUTS).find((command) => SHORTCUTS[command][0] === chord(event));
   if (!name || event.target.closest("dialog, [popover], select")) return;
   // Other text boxes keep their own undo, and Escape keeps its meaning while nothing is written.
-  const ownUndo = event.target.matches("input, textarea.input, .composer textarea:not(:placeholder-shown)");
+  const ownUndo = event.target.matches(
+    "input, textarea.input, .composer textarea:not(:placeholder-shown)",
+  );
   const yields = name === "undo" || name === "redo" ? ownUndo : !commands[name].enabled();
   if (yields) return;
   event.preventDefault();
@@ -81,7 +93,17 @@ export function handleShortcut(event, commands) {
 
 export function showShortcuts() {
   const mac = /Mac|iP/.test(navigator.platform);
-  const spelled = (keys) => keys.replace("ArrowUp", "↑").replace("ArrowDown", "↓").replace("Ctrl", mac ? "⌘" : "Ctrl");
-  const rows = Object.values(SHORTCUTS).map(([keys, label]) => [h("dt", label), h("dd", h("kbd", spelled(keys)))]);
-  return ask("Keyboard", [h("dl.pairs", rows), h("p.hint", "In a message box, Enter sends and Shift+Enter begins a line.")]);
+  const spelled = (keys) =>
+    keys
+      .replace("ArrowUp", "↑")
+      .replace("ArrowDown", "↓")
+      .replace("Ctrl", mac ? "⌘" : "Ctrl");
+  const rows = Object.values(SHORTCUTS).map(([keys, label]) => [
+    h("dt", label),
+    h("dd", h("kbd", spelled(keys))),
+  ]);
+  return ask("Keyboard", [
+    h("dl.pairs", rows),
+    h("p.hint", "In a message box, Enter sends and Shift+Enter begins a line."),
+  ]);
 }

@@ -16,7 +16,10 @@ const ADVENTURE_TURNS = {
 
 export class Composer {
   #turn = "do";
-  #speakers = h("select.input.speaker", { ariaLabel: "Who replies", onchange: () => this.#announce() });
+  #speakers = h("select.input.speaker", {
+    ariaLabel: "Who replies",
+    onchange: () => this.#announce(),
+  });
   #castShown = "";
 
   constructor(story, context, commands) {
@@ -29,7 +32,13 @@ export class Composer {
       value: recall(this.draftKey, ""),
       oninput: () => this.#announce(),
       onkeydown: (event) => {
-        const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey || event.isComposing);
+        const plain = !(
+          event.shiftKey ||
+          event.ctrlKey ||
+          event.metaKey ||
+          event.altKey ||
+          event.isComposing
+        );
         // A phone has no Shift+Enter, so there Enter begins a line.
         if (event.key !== "Enter" || !plain || matchMedia("(pointer: coarse)").matches) return;
         event.preventDefault();
@@ -41,7 +50,12 @@ export class Composer {
       story.mode === "adventure" && this.#turnPicker(),
       this.input,
       this.#speakers,
-      tool("more", "Other ways to send", null, opensMenu(() => this.#menu())),
+      tool(
+        "more",
+        "Other ways to send",
+        null,
+        opensMenu(() => this.#menu()),
+      ),
     );
     story.on("change", () => this.#listSpeakers());
     catalog.on("change", () => this.#listSpeakers(), story.signal);
@@ -78,13 +92,18 @@ export class Composer {
       input.style.height = "auto";
       input.style.height = `${input.scrollHeight}px`;
     }
-    const next = { draft: (this.#role === "user" && this.#text) || undefined, speaker: this.#speakers.value || undefined };
+    const next = {
+      draft: (this.#role === "user" && this.#text) || undefined,
+      speaker: this.#speakers.value || undefined,
+    };
     this.context.expect(next);
     return next;
   }
 
   #turnPicker() {
-    const labels = Object.fromEntries(Object.entries(ADVENTURE_TURNS).map(([turn, { label }]) => [turn, label]));
+    const labels = Object.fromEntries(
+      Object.entries(ADVENTURE_TURNS).map(([turn, { label }]) => [turn, label]),
+    );
     const choose = (turn) => {
       this.#turn = turn;
       this.input.placeholder = ADVENTURE_TURNS[turn].placeholder;
@@ -102,7 +121,11 @@ export class Composer {
     if (key === this.#castShown) return;
     this.#castShown = key;
     this.#speakers.hidden = cast.length < 2;
-    fill(this.#speakers, h("option", { value: "" }, "Anyone replies"), cast.map(({ id, name }) => h("option", { value: id }, name)));
+    fill(
+      this.#speakers,
+      h("option", { value: "" }, "Anyone replies"),
+      cast.map(({ id, name }) => h("option", { value: id }, name)),
+    );
   }
 
   #menu() {
@@ -110,8 +133,16 @@ export class Composer {
     const impersonate = () => story.replies.write({ parent: story.tree.end, role: "user" });
     return [
       { icon: "add", label: "Add without a reply", run: () => this.submit() },
-      story.mode === "chat" && { icon: "story", label: "Add as narration", run: () => this.submit("system") },
-      story.mode !== "instruct" && { icon: "personas", label: "Let the model take my turn", run: impersonate },
+      story.mode === "chat" && {
+        icon: "story",
+        label: "Add as narration",
+        run: () => this.submit("system"),
+      },
+      story.mode !== "instruct" && {
+        icon: "personas",
+        label: "Let the model take my turn",
+        run: impersonate,
+      },
     ];
   }
 }

@@ -36,10 +36,15 @@ export class Context extends Emitter {
 
   async #ask() {
     const { story } = this;
-    if (story.signal.aborted || story.replies.busy || !model.ready || !(await outbox.flush())) return;
+    if (story.signal.aborted || story.replies.busy || !model.ready || !(await outbox.flush()))
+      return;
     this.#request?.abort();
     const { signal } = (this.#request = new AbortController());
-    const body = { parent: story.tree.end, ...this.#next, read_ahead: this.#readAhead && !story.replies.busy };
+    const body = {
+      parent: story.tree.end,
+      ...this.#next,
+      read_ahead: this.#readAhead && !story.replies.busy,
+    };
     this.#readAhead = false;
     try {
       this.report = await call("POST", `${story.path}/context`, body, signal);

@@ -30,11 +30,24 @@ class Desk {
     this.panel = new Panel(story, context);
     this.dock = new Dock(story, context, commands, this.composer, () => this.panel.show("Context"));
     this.alternatives = new Alternatives(story, () => this.focus());
-    this.earlier = h("button.earlier.outline", { onclick: () => this.#showEarlier() }, "Show earlier text");
+    this.earlier = h(
+      "button.earlier.outline",
+      { onclick: () => this.#showEarlier() },
+      "Show earlier text",
+    );
     this.later = h("button.later.outline", { onclick: () => this.#showLater() }, "Show later text");
     this.heading = h("h1.unseen");
-    this.title = h("input.title.clip", { ariaLabel: "Title", oninput: () => story.set("name", this.title.value) });
-    const leaf = h(`div.leaf.${story.mode}`, this.earlier, this.page.element, this.later, this.alternatives.element);
+    this.title = h("input.title.clip", {
+      ariaLabel: "Title",
+      oninput: () => story.set("name", this.title.value),
+    });
+    const leaf = h(
+      `div.leaf.${story.mode}`,
+      this.earlier,
+      this.page.element,
+      this.later,
+      this.alternatives.element,
+    );
     this.scroller = new Scroller(leaf, story.signal);
     this.element = [this.heading, trashNotice(story), this.scroller.element, this.dock.element];
     this.#listen(context, commands);
@@ -56,7 +69,9 @@ class Desk {
 
   /** Puts the caret where the writing goes on; not on a phone, where the keyboard would hide the text. */
   focus() {
-    const target = matchMedia("(pointer: coarse)").matches ? this.scroller.element : (this.composer ?? this.page).input;
+    const target = matchMedia("(pointer: coarse)").matches
+      ? this.scroller.element
+      : (this.composer ?? this.page).input;
     target.focus({ preventScroll: true });
   }
 
@@ -90,14 +105,21 @@ class Desk {
       this.scroller.toEnd();
     });
     replies.on("done", (event) => this.#onDone(event));
-    outbox.on("saved", ({ batch, conflicts }) => batch.path === story.path && this.#onConflicts(conflicts), signal);
-    document.addEventListener("keydown", (event) => void handleShortcut(event, commands), { signal });
+    outbox.on(
+      "saved",
+      ({ batch, conflicts }) => batch.path === story.path && this.#onConflicts(conflicts),
+      signal,
+    );
+    document.addEventListener("keydown", (event) => void handleShortcut(event, commands), {
+      signal,
+    });
     replies.follow();
   }
 
   #nameIfUnnamed() {
     const { story } = this;
-    const name = !story.fields.name && firstWords(story.passages.find((node) => node.text.trim())?.text ?? "");
+    const name =
+      !story.fields.name && firstWords(story.passages.find((node) => node.text.trim())?.text ?? "");
     if (name) story.set("name", name);
   }
 
@@ -105,16 +127,22 @@ class Desk {
     const { story } = this;
     const node = story.tree.node(id);
     if (error) toast(error);
-    else if (story.comparing) announce(`Alternative ${story.comparing.indexOf(id) + 1}: ${node?.text}`);
+    else if (story.comparing)
+      announce(`Alternative ${story.comparing.indexOf(id) + 1}: ${node?.text}`);
     else if (node?.text.trim()) announce(node.text);
-    else if (node?.reasoning && ending === "length") toast("The reply ran out while reasoning. Raise its length under Sampling.");
-    else if (ending !== "cancelled" && usage) toast("The model had nothing to add. Retry, or give it a few more words.");
+    else if (node?.reasoning && ending === "length")
+      toast("The reply ran out while reasoning. Raise its length under Sampling.");
+    else if (ending !== "cancelled" && usage)
+      toast("The model had nothing to add. Retry, or give it a few more words.");
     catalog.refreshSoon();
   }
 
   #onConflicts(conflicts) {
     if (conflicts.every((conflict) => conflict.op === "set")) return;
-    toast("Another tab wrote here too. Both versions are kept.", { label: "See branches", run: () => this.panel.show("Branches") });
+    toast("Another tab wrote here too. Both versions are kept.", {
+      label: "See branches",
+      run: () => this.panel.show("Branches"),
+    });
   }
 
   #showEarlier() {

@@ -34,13 +34,29 @@ export class Dock {
         return [name, button];
       });
     this.swiper = h("div");
-    this.main = h("button.primary.go", { onclick: () => commands[story.replies.busy ? "stop" : "write"].run() });
+    this.main = h("button.primary.go", {
+      onclick: () => commands[story.replies.busy ? "stop" : "write"].run(),
+    });
     this.meter = h("button.meter.hint.figure", { onclick: showContext, title: "Show the context" });
     this.reading = h("span.hint.figure.grow");
     this.bar = h("progress", { ariaLabel: "Reading the prompt" });
     this.progress = h("div.reading.row", this.reading, this.bar);
-    const commandBar = h("div.commands.row", { onmousedown }, this.tools.map(([, button]) => button), this.swiper, h("span.grow"), this.meter, this.main);
-    this.element = h("div.dock", { role: "group", ariaLabel: "Writing controls" }, this.progress, composer?.element, commandBar);
+    const commandBar = h(
+      "div.commands.row",
+      { onmousedown },
+      this.tools.map(([, button]) => button),
+      this.swiper,
+      h("span.grow"),
+      this.meter,
+      this.main,
+    );
+    this.element = h(
+      "div.dock",
+      { role: "group", ariaLabel: "Writing controls" },
+      this.progress,
+      composer?.element,
+      commandBar,
+    );
   }
 
   draw() {
@@ -48,7 +64,11 @@ export class Dock {
     // Not `disabled`, which would drop the focus of whoever just pressed the button.
     for (const [name, button] of this.tools) button.ariaDisabled = !commands[name].enabled();
     this.tools.at(-1)[1].ariaPressed = story.showsOdds;
-    const [glyph, label] = story.replies.busy ? ["stop", "Stop"] : this.composer ? ["send", "Send"] : ["story", "Write"];
+    const [glyph, label] = story.replies.busy
+      ? ["stop", "Stop"]
+      : this.composer
+        ? ["send", "Send"]
+        : ["story", "Write"];
     if (this.main.textContent !== label) fill(this.main, icon(glyph), h("span", label));
     if (!this.composer) this.#drawSwiper();
     this.#drawMeter();
@@ -57,7 +77,8 @@ export class Dock {
 
   #drawSwiper() {
     const { story } = this;
-    const key = story.last && !story.comparing ? `${story.last.id} ${story.siblings(story.last).length}` : "";
+    const key =
+      story.last && !story.comparing ? `${story.last.id} ${story.siblings(story.last).length}` : "";
     if (key === this.#swiperShown) return;
     this.#swiperShown = key;
     keepingFocus(this.element, () => fill(this.swiper, key && swiper(story, story.last)));
@@ -77,7 +98,10 @@ export class Dock {
     this.progress.hidden = !progress || (this.progress.hidden && (progress.seconds_left ?? 1) < 1);
     if (!progress) return;
     const what = `${progress.ahead ? "Reading ahead" : "Reading"}: ${number(progress.read)} of ${count(progress.to_read, "token")}`;
-    this.reading.textContent = progress.seconds_left === null ? what : `${what}, about ${duration(progress.seconds_left)} left`;
+    this.reading.textContent =
+      progress.seconds_left === null
+        ? what
+        : `${what}, about ${duration(progress.seconds_left)} left`;
     Object.assign(this.bar, { max: progress.to_read, value: progress.read });
   }
 }

@@ -41,7 +41,8 @@ export class Excerpt {
 
   /** Goes to the end, and lets go of the top if a long sitting has piled it up. */
   catchUp() {
-    if (this.hasLater || this.nodes.reduce((sum, node) => sum + this.share(node), 0) > 2) this.toEnd();
+    if (this.hasLater || this.nodes.reduce((sum, node) => sum + this.share(node), 0) > 2)
+      this.toEnd();
   }
 
   include(index) {

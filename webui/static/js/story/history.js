@@ -44,7 +44,9 @@ export class History {
     const { tree } = this.story;
     const last = tree.path.at(-1);
     const wordings = tree.alternatives(last.parent).filter((node) => node.slot === last.slot);
-    return [{ parent: last.parent, from: wordings[wordings.indexOf(last) - 1]?.id ?? null, to: last.id }];
+    return [
+      { parent: last.parent, from: wordings[wordings.indexOf(last) - 1]?.id ?? null, to: last.id },
+    ];
   }
 
   #nextStep() {

@@ -46,7 +46,10 @@ export class Manuscript {
 
   draw() {
     const { story, input } = this;
-    this.#pieces = this.excerpt.nodes.map((node) => ({ node, text: withPlainNewlines(story.content(node).text) }));
+    this.#pieces = this.excerpt.nodes.map((node) => ({
+      node,
+      text: withPlainNewlines(story.content(node).text),
+    }));
     const change = difference(input.value, this.#pieces.map((piece) => piece.text).join(""));
     if (change) {
       const caretFollows = input.selectionStart >= change.start && input.selectionEnd <= change.end;
@@ -56,7 +59,10 @@ export class Manuscript {
     this.backdrop.ariaHidden = !story.showsOdds;
     this.backdrop.classList.toggle("writing", story.replies.live.has(this.#pieces.at(-1)?.node.id));
     this.#marks = new Map(this.#pieces.map((piece) => [piece.node.id, this.#mark(piece)]));
-    arrange(this.backdrop, [...this.#marks.values()].map((mark) => mark.element));
+    arrange(
+      this.backdrop,
+      [...this.#marks.values()].map((mark) => mark.element),
+    );
   }
 
   #mark({ node, text }) {

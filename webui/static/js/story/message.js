@@ -22,7 +22,14 @@ export class Message {
     this.reasoning = h("details.reasoning", h("summary", "Reasoning"), this.thought);
     this.body = h("div.prose.body", { dir: "auto" });
     this.tools = h("footer.tools.row");
-    this.element = h("article.message", { tabIndex: -1 }, this.byline, this.reasoning, this.body, this.tools);
+    this.element = h(
+      "article.message",
+      { tabIndex: -1 },
+      this.byline,
+      this.reasoning,
+      this.body,
+      this.tools,
+    );
     onFingerSwipe(this.element, (step) => this.node === story.last && story.swipe(this.node, step));
   }
 
@@ -58,7 +65,12 @@ export class Message {
       swiper(story, node),
       node.hidden && h("span.eyebrow", "Hidden from the model"),
       tool("edit", "Edit", () => this.edit()),
-      tool("more", "More for this message", null, opensMenu(() => this.#menu())),
+      tool(
+        "more",
+        "More for this message",
+        null,
+        opensMenu(() => this.#menu()),
+      ),
     ]);
   }
 
@@ -111,9 +123,19 @@ export class Message {
     const idle = !story.replies.busy;
     const isLast = node === story.passages.at(-1);
     return [
-      { icon: "copy", label: "Copy", run: () => copy(withNames(story, node, story.content(node).text)) },
-      idle && node.role === "assistant" && { icon: "retry", label: "Retry from here", run: () => story.replies.write(retryRequest(story, node)) },
-      idle && !isLast && { icon: "branch", label: "Branch after this", run: () => story.endAt(node) },
+      {
+        icon: "copy",
+        label: "Copy",
+        run: () => copy(withNames(story, node, story.content(node).text)),
+      },
+      idle &&
+        node.role === "assistant" && {
+          icon: "retry",
+          label: "Retry from here",
+          run: () => story.replies.write(retryRequest(story, node)),
+        },
+      idle &&
+        !isLast && { icon: "branch", label: "Branch after this", run: () => story.endAt(node) },
       {
         icon: "hide",
         label: node.hidden ? "Show to the model" : "Hide from the model",

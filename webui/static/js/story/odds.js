@@ -9,22 +9,34 @@ import { float, moveFocus } from "../ui/popover.js";
 
 const HOVER_PAUSE = 250;
 
-const spelled = (text) => text.replaceAll("\n", "↵").replaceAll("\t", "⇥").replace(/^ +$/, "␣").trim() || "(end)";
+const spelled = (text) =>
+  text.replaceAll("\n", "↵").replaceAll("\t", "⇥").replace(/^ +$/, "␣").trim() || "(end)";
 
 function showRivals(story, node, tokens, index, span) {
   const token = tokens[index];
-  const rivals = token.top.some((rival) => rival.text === token.text) ? token.top : [...token.top, token];
+  const rivals = token.top.some((rival) => rival.text === token.text)
+    ? token.top
+    : [...token.top, token];
   const buttons = rivals.map(({ text, p }) => {
     const onclick = () => {
       list.hidePopover();
       return story.replies.write({ extend: node.id, token: index, text });
     };
     const attributes = { onclick, ariaCurrent: text === token.text, "--odds": p };
-    return h("button.rival", attributes, h("span.grow.clip", spelled(text)), h("span.figure", percent(p)));
+    return h(
+      "button.rival",
+      attributes,
+      h("span.grow.clip", spelled(text)),
+      h("span.figure", percent(p)),
+    );
   });
   const list = h(
     "div.rivals",
-    { role: "dialog", ariaLabel: "Candidates", onkeydown: (event) => void moveFocus(event, buttons) },
+    {
+      role: "dialog",
+      ariaLabel: "Candidates",
+      onkeydown: (event) => void moveFocus(event, buttons),
+    },
     buttons,
     h("p.hint", "Choose one to branch from here."),
   );
@@ -34,7 +46,10 @@ function showRivals(story, node, tokens, index, span) {
 
 /** Closes a list that hovering opened, once the pointer is on neither it nor its token. */
 function closeOnLeaving(list, span) {
-  const close = afterPause(HOVER_PAUSE, () => list.matches(":hover, :focus-within") || span.matches(":hover") || list.remove());
+  const close = afterPause(
+    HOVER_PAUSE,
+    () => list.matches(":hover, :focus-within") || span.matches(":hover") || list.remove(),
+  );
   list.addEventListener("pointerleave", close);
   span.addEventListener("pointerleave", close, { once: true });
 }
@@ -42,7 +57,10 @@ function closeOnLeaving(list, span) {
 function drawTokens(element, story, node, tokens) {
   const open = (span) => showRivals(story, node, tokens, spans.indexOf(span), span);
   let hovered = null;
-  const openSoon = afterPause(HOVER_PAUSE, () => hovered.isConnected && closeOnLeaving(open(hovered), hovered));
+  const openSoon = afterPause(
+    HOVER_PAUSE,
+    () => hovered.isConnected && closeOnLeaving(open(hovered), hovered),
+  );
   const spans = tokens.map(({ text, p }) => {
     if (p === null) return h("span", text);
     const onpointerenter = ({ target, pointerType }) => {
@@ -53,7 +71,11 @@ function drawTokens(element, story, node, tokens) {
       openSoon.cancel();
       open(target).firstChild.focus();
     };
-    return h("span.token", { "--doubt": 1 - p, onpointerenter, onpointerleave: openSoon.cancel, onclick }, text);
+    return h(
+      "span.token",
+      { "--doubt": 1 - p, onpointerenter, onpointerleave: openSoon.cancel, onclick },
+      text,
+    );
   });
   const sampled = spans.filter((span) => span.className);
   fill(element, spans);
@@ -88,7 +110,12 @@ export function oddsText(story, node) {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     watcher.disconnect();
     await outbox.flush();
-    const { tokens } = await call("GET", `${story.path}/nodes/${node.id}/tokens`, undefined, story.signal);
+    const { tokens } = await call(
+      "GET",
+      `${story.path}/nodes/${node.id}/tokens`,
+      undefined,
+      story.signal,
+    );
     if (tokens.length) drawTokens(element, story, node, tokens);
   });
   watcher.observe(element);

@@ -46,13 +46,19 @@ export class Replies extends Emitter {
   async follow() {
     const { story } = this;
     let connection;
-    document.addEventListener("visibilitychange", () => document.hidden && connection?.abort(), { signal: story.signal });
+    document.addEventListener("visibilitychange", () => document.hidden && connection?.abort(), {
+      signal: story.signal,
+    });
     while (!story.signal.aborted) {
-      if (document.hidden) await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+      if (document.hidden)
+        await new Promise((shown) =>
+          document.addEventListener("visibilitychange", shown, { once: true }),
+        );
       connection = new AbortController();
       const signal = AbortSignal.any([story.signal, connection.signal]);
       try {
-        for await (const event of events(`${story.path}/events?since=${story.rev}`, signal)) this.#handle(event);
+        for await (const event of events(`${story.path}/events?since=${story.rev}`, signal))
+          this.#handle(event);
       } catch {
         // The banner says when the server is away; all there is to do here is to try again.
       }

@@ -9,7 +9,11 @@ export class Scroller {
   #lastTop = 0;
 
   constructor(content, signal) {
-    this.element = h("div.scroll.desk", { tabIndex: 0, role: "region", ariaLabel: "The text", onscroll: () => this.#onScroll() }, content);
+    this.element = h(
+      "div.scroll.desk",
+      { tabIndex: 0, role: "region", ariaLabel: "The text", onscroll: () => this.#onScroll() },
+      content,
+    );
     const watcher = new ResizeObserver(() => this.#following && this.toEnd());
     watcher.observe(content);
     watcher.observe(this.element);

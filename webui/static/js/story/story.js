@@ -29,12 +29,16 @@ export class Story extends LibraryDocument {
 
   /** The passages on the page: one that is being compared is shown with its rivals instead. */
   get shown() {
-    return this.comparing?.includes(this.passages.at(-1)?.id) ? this.passages.slice(0, -1) : this.passages;
+    return this.comparing?.includes(this.passages.at(-1)?.id)
+      ? this.passages.slice(0, -1)
+      : this.passages;
   }
 
   /** The passage that retrying and swiping act on. Deleting text may leave empty ones after it. */
   get last() {
-    return this.passages.findLast((node) => node.text || node.generated || this.replies.live.has(node.id));
+    return this.passages.findLast(
+      (node) => node.text || node.generated || this.replies.live.has(node.id),
+    );
   }
 
   /** A node's `text` and `reasoning`, as far as they have been written. */
@@ -56,7 +60,10 @@ export class Story extends LibraryDocument {
     const { parent, slot, role, speaker, name, hidden } = node;
     const { text, reasoning } = this.content(node);
     if (this.replies.live.has(node.id)) this.replies.stop();
-    return this.add({ parent, slot, role, speaker, name, hidden, text, reasoning, ...changes }, joined);
+    return this.add(
+      { parent, slot, role, speaker, name, hidden, text, reasoning, ...changes },
+      joined,
+    );
   }
 
   amend(node, text) {
@@ -74,13 +81,17 @@ export class Story extends LibraryDocument {
   }
 
   #move(choices) {
-    this.history.record(choices.map(([parent, to]) => ({ parent, from: this.tree.chosen(parent), to })));
+    this.history.record(
+      choices.map(([parent, to]) => ({ parent, from: this.tree.chosen(parent), to })),
+    );
     for (const [parent, node] of choices) this.edit({ op: "choose", parent, node });
   }
 
   /** What swiping at a node goes through. */
   siblings(node) {
-    return this.tree.alternatives(node.parent).filter((sibling) => !sibling.removed || sibling === node);
+    return this.tree
+      .alternatives(node.parent)
+      .filter((sibling) => !sibling.removed || sibling === node);
   }
 
   swipe(node, step) {

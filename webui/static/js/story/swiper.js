@@ -23,6 +23,7 @@ export function onFingerSwipe(element, swipe) {
   element.addEventListener("touchend", ({ changedTouches: [end], target }) => {
     const [across, down] = [end.clientX - start.clientX, end.clientY - start.clientY];
     const selecting = target.closest("pre, table, textarea") || !getSelection().isCollapsed;
-    if (!selecting && Math.abs(across) > Math.max(SWIPE_DISTANCE, 2 * Math.abs(down))) swipe(across < 0 ? 1 : -1);
+    if (!selecting && Math.abs(across) > Math.max(SWIPE_DISTANCE, 2 * Math.abs(down)))
+      swipe(across < 0 ? 1 : -1);
   });
 }

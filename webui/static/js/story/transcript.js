@@ -15,7 +15,8 @@ export class Transcript {
   constructor(story, context) {
     Object.assign(this, { story, context });
     this.opening = h("p.lede.opening", MODES[story.mode].opening);
-    const onclick = ({ target }) => target.matches(".copy-code") && copy(target.closest(".code").lastChild.textContent);
+    const onclick = ({ target }) =>
+      target.matches(".copy-code") && copy(target.closest(".code").lastChild.textContent);
     this.element = h("div.transcript", { onclick });
     this.excerpt = new Excerpt(story, () => 1 / MESSAGES_SHOWN);
     const keepEdits = () => this.#messages.forEach((message) => message.keepEdit());
@@ -35,7 +36,9 @@ export class Transcript {
       const message = before.get(node.parent) ?? new Message(story);
       this.#messages.set(node.parent, message);
       message.draw(node);
-      return this.context.report?.start?.node === node.id ? [this.#horizon, message.element] : message.element;
+      return this.context.report?.start?.node === node.id
+        ? [this.#horizon, message.element]
+        : message.element;
     });
     for (const [parent, message] of before) if (!this.#messages.has(parent)) message.keepEdit();
     arrange(this.element, story.passages.length ? elements : [this.opening]);

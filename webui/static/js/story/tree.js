@@ -18,14 +18,17 @@ export class Tree {
 
   /** The nodes that may follow a slot, but for replies that came out empty. */
   alternatives(parent) {
-    return (this.#children.get(parent) ?? []).filter((node) => !(node.removed && node.id === node.slot));
+    return (this.#children.get(parent) ?? []).filter(
+      (node) => !(node.removed && node.id === node.slot),
+    );
   }
 
   /** The chosen nodes from first to last, those marked `removed` included. */
   get path() {
     if (this.#path) return this.#path;
     this.#path = [];
-    for (let node, slot = ROOT; (node = this.node(this.chosen(slot))); slot = node.slot) this.#path.push(node);
+    for (let node, slot = ROOT; (node = this.node(this.chosen(slot))); slot = node.slot)
+      this.#path.push(node);
     return this.#path;
   }
 
@@ -53,7 +56,7 @@ export class Tree {
   /** The choices, as [parent, id], that would bring `node` onto the path. */
   routeTo(node) {
     const route = [];
-    for (let step = node; step; ) {
+    for (let step = node; step;) {
       if (this.chosen(step.parent) !== step.id) route.push([step.parent, step.id]);
       const original = this.node(step.parent);
       const current = original && this.node(this.chosen(original.parent));

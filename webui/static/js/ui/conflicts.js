@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { ask } from "./dialog.js";
 
 const readable = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 1));
-const sample = (label, text) => h("label.field", label, h("textarea.input", { readOnly: true, value: text }));
+const sample = (label, text) =>
+  h("label.field", label, h("textarea.input", { readOnly: true, value: text }));
 
 /** Resolves to the value that the field is to keep. */
 export async function settleConflict(field, mine, theirs) {
@@ -14,7 +15,11 @@ export async function settleConflict(field, mine, theirs) {
     sample("Written there", readable(theirs)),
     sample("Written here", readable(mine)),
   ];
-  const buttons = { theirs: "Use the other", ...(joinable && { both: "Keep both" }), mine: "Keep mine" };
+  const buttons = {
+    theirs: "Use the other",
+    ...(joinable && { both: "Keep both" }),
+    mine: "Keep mine",
+  };
   let choice;
   while (!(choice = await ask("Two versions", body, buttons)));
   return { mine, theirs, both: `${theirs}\n${mine}` }[choice];

@@ -5,15 +5,21 @@ import { h, randomId } from "../lib/dom.js";
 const refreshers = new WeakMap();
 
 const same = (value) => value;
-const commaList = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
+const commaList = (text) =>
+  text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
 // A comma inside /a{1,2}/ belongs to the pattern.
 const keyList = (text) => text.match(/\/(?:\\.|[^/\\])+\/[a-z]*(?=\s*(?:,|$))|[^,\s][^,]*/g) ?? [];
 const escapeLine = (text) => text.replaceAll("\\", "\\\\").replaceAll("\n", "\\n");
-const unescapeLine = (text) => text.replace(/\\([\\n])/g, (_, letter) => (letter === "n" ? "\n" : letter));
+const unescapeLine = (text) =>
+  text.replace(/\\([\\n])/g, (_, letter) => (letter === "n" ? "\n" : letter));
 
 function integers(text) {
   const numbers = commaList(text).map(Number);
-  if (!numbers.every(Number.isInteger)) throw new Error("Use whole numbers with commas between them.");
+  if (!numbers.every(Number.isInteger))
+    throw new Error("Use whole numbers with commas between them.");
   return numbers;
 }
 
@@ -42,12 +48,23 @@ const TEXT_TYPES = {
 function textControl({ type, placeholder }) {
   const [tag, format, parse] = TEXT_TYPES[type];
   const input = h(`${tag}.input`, { placeholder, dir: "auto" });
-  return { input, show: (value) => (input.value = value === null ? "" : format(value)), read: () => parse(input.value) };
+  return {
+    input,
+    show: (value) => (input.value = value === null ? "" : format(value)),
+    read: () => parse(input.value),
+  };
 }
 
 function numberControl({ type, min, max, placeholder }) {
   const step = type === "integer" ? 1 : "any";
-  const input = h("input.input", { type: "number", min, max, step, placeholder, required: !placeholder });
+  const input = h("input.input", {
+    type: "number",
+    min,
+    max,
+    step,
+    placeholder,
+    required: !placeholder,
+  });
   const read = () => {
     if (!input.validity.valid) throw new Error(input.validationMessage);
     return input.value === "" ? null : input.valueAsNumber;
@@ -62,7 +79,10 @@ function checkControl() {
 
 /** `options` is a list of [value, label]. */
 function choiceControl({ options }) {
-  const input = h("select.input", options.map(([, label]) => h("option", label)));
+  const input = h(
+    "select.input",
+    options.map(([, label]) => h("option", label)),
+  );
   const show = (value) => (input.selectedIndex = options.findIndex(([option]) => option === value));
   return { input, show, read: () => options[input.selectedIndex][0] };
 }
@@ -78,7 +98,12 @@ function withSlider(control, { label, slider: { min, max, step } }) {
   return { ...control, beside, show: (value) => (beside.value = control.show(value)) };
 }
 
-const CONTROLS = { number: numberControl, integer: numberControl, boolean: checkControl, choice: choiceControl };
+const CONTROLS = {
+  number: numberControl,
+  integer: numberControl,
+  boolean: checkControl,
+  choice: choiceControl,
+};
 
 /** `spec` is `{ label, type = "line", help, placeholder, min, max, options, slider }`. */
 export function field(binding, { type = "line", ...spec }) {
@@ -136,13 +161,28 @@ export function refreshFields(container) {
 export function segments(label, options, value, onchange) {
   const name = randomId();
   const radio = ([option, text]) =>
-    h("label", h("input", { type: "radio", name, checked: option === value, onchange: () => onchange(option) }), text);
-  return h("div.segments", { role: "radiogroup", ariaLabel: label }, Object.entries(options).map(radio));
+    h(
+      "label",
+      h("input", {
+        type: "radio",
+        name,
+        checked: option === value,
+        onchange: () => onchange(option),
+      }),
+      text,
+    );
+  return h(
+    "div.segments",
+    { role: "radiogroup", ariaLabel: label },
+    Object.entries(options).map(radio),
+  );
 }
 
 /** A folded section, whose content is built when it is first opened. */
 export function fold(title, content) {
   const element = h("details.fold", h("summary", title));
-  element.addEventListener("toggle", () => element.append(h("div.stack", content())), { once: true });
+  element.addEventListener("toggle", () => element.append(h("div.stack", content())), {
+    once: true,
+  });
   return element;
 }

@@ -16,7 +16,8 @@ export function toast(text, action) {
     action && h("button", { onclick: act }, action.label),
     tool("close", "Dismiss", dismiss),
   );
-  const expire = () => (notice.matches(":hover, :focus-within") ? setTimeout(expire, 2000) : dismiss());
+  const expire = () =>
+    notice.matches(":hover, :focus-within") ? setTimeout(expire, 2000) : dismiss();
   setTimeout(expire, SECONDS_SHOWN * 1000);
   for (const shown of [...tray.children]) if (shown.firstChild.textContent === text) shown.remove();
   tray.append(notice);
