@@ -72,6 +72,7 @@ def test_it_streams_a_story_and_serves_its_pages(running, model):
         assert "".join(event["token"] for event in events).startswith(" time")
         chat = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 4}
         assert server.post("/v1/chat/completions", chat).json()["choices"][0]["message"]["content"]
+        assert server.get("/api/library/scenarios").json()
         page = server.get("/").text
         assets = re.findall(r'(?:src|href)="(/?static/[^"]+)"', page)
         assert assets and {server.get("/" + path.lstrip("/")).status for path in assets} == {200}
