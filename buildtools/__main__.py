@@ -16,10 +16,11 @@ COMMANDS = {
     "shim": ("the same, failing on any compiler warning", ["run"]),
     "test": ("lint, check types and test; other arguments go to pytest", ["run", "test"]),
     "smoke": ("test dist/koboldish; other arguments go to pytest", ["run", "test"]),
+    "clients": ("test with the real SillyTavern and others; needs Node.js", ["run", "test"]),
     "bench": ("run the benchmarks; other arguments go to them", ["run"]),
     "mingw": ("compile the C++ for Windows, as a check", ["run"]),
 }
-PASS_ARGUMENTS_ON = ("test", "smoke", "bench")
+PASS_ARGUMENTS_ON = ("test", "smoke", "clients", "bench")
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -65,6 +66,9 @@ def main(arguments: list[str]) -> None:
             checks.lint_and_test(rest)
         case "smoke":
             checks.smoke_test(EXECUTABLE, rest)
+        case "clients":
+            shim.set_up_checkout()
+            checks.check_clients(rest)
         case "bench":
             shim.set_up_checkout()
             environment.hand_over("bench", rest)

@@ -24,6 +24,11 @@ def smoke_test(executable: Path, pytest_arguments: Sequence[str]) -> None:
     _run_all([["pytest", "executable/tests", *pytest_arguments]])
 
 
+def check_clients(pytest_arguments: Sequence[str]) -> None:
+    """These install other projects and take minutes, so the everyday suite leaves them out."""
+    _run_all([["pytest", "tests/clients", "-o", "python_files=check_*.py", *pytest_arguments]])
+
+
 def _run_all(commands: Sequence[Sequence[str]]) -> None:
     failed = []
     for command in commands:

@@ -129,6 +129,12 @@ def gpu_module(name: str, *, portable: bool) -> Path:
     return Tree(name, options, stock_source(), workspace()).library(f"ggml-{name}")
 
 
+def rpc_module() -> Path:
+    """Devices on other machines."""
+    options = BACK_END | {"GGML_RPC": "ON", "GGML_RPC_RDMA": "OFF"}  # RDMA would need libibverbs
+    return Tree("rpc", options, stock_source(), workspace()).library("ggml-rpc")
+
+
 def llama_server() -> Path:
     """llama.cpp's own server with its own CPU kernels, unpatched: the peer in benchmarks."""
     return _stock_program("llama-server")

@@ -45,7 +45,7 @@ def install_libraries(folder: Path, chosen_gpus: Sequence[str] | None, *, portab
     """Leave in `folder` llama.cpp's libraries and the wanted back ends, and no other back end."""
     for name in chosen_gpus or ():
         gpus.require_toolkit(name)
-    files = llama_cpp.core_libraries()
+    files = [*llama_cpp.core_libraries(), llama_cpp.rpc_module()]
     files += llama_cpp.portable_cpu_modules() if portable else [llama_cpp.native_cpu_module()]
     if chosen_gpus is None and not portable:
         files += _detected_gpu_modules()

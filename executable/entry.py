@@ -13,6 +13,9 @@ if sys.platform == "linux":
     if original := os.environ.pop("LD_LIBRARY_PATH_ORIG", None):
         os.environ["LD_LIBRARY_PATH"] = original
 
+# So a child of this program must find those libraries afresh.
+os.environ["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
+
 if sys.argv[1:] == ["--licenses"]:
     sys.stdout.buffer.write(Path(__file__).with_name("LICENSES.txt").read_bytes())
 else:

@@ -1,69 +1,18 @@
-"""dist/koboldish, as a user would have it: elsewhere, alone, and with an empty environment."""
-
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 
-from koboldish.folders import Folders
-from koboldish.models.resolve import resolve_model
 from tests.support.checkpoints import write_checkpoint
 from tests.support.hub import serve_hub
-from tests.support.server import TIMEOUT, Server, wait_until
 
 LARGEST_CPU_BUILD = 80_000_000
 STORY = {"prompt": "Once upon a", "max_length": 4, "temperature": 0}
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("模型 ü")
-
-
-@pytest.fixture(scope="module")
-def executable(home):
-    return shutil.copy(os.environ["KOBOLDISH_EXECUTABLE"], home)
-
-
-@pytest.fixture(scope="module")
-def model(home):
-    source = resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct", Folders().models)
-    return shutil.copy(source, home / "modèle 1.gguf")
-
-
-def bare_environment(home):
-    if sys.platform != "win32":
-        return {"HOME": str(home), "TMPDIR": str(home)}
-    folders = dict.fromkeys(("USERPROFILE", "LOCALAPPDATA", "TEMP"), str(home))
-    return folders | {"SYSTEMROOT": os.environ["SYSTEMROOT"]}
-
-
-@pytest.fixture
-def running(executable, home, tmp_path):
-    @contextmanager
-    def running(*flags, ready="Ready", **variables):
-        log = tmp_path / "log.txt"
-        command = [executable, "--port", "0", "--datadir", home / "data", *flags]
-        with log.open("wb") as output:
-            env = bare_environment(home) | variables
-            process = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=output, stderr=output)
-        try:
-            wait_until(lambda: ready.encode() in log.read_bytes() or process.poll() is not None)
-            text = log.read_text(encoding="utf-8")
-            assert process.poll() is None, text
-            yield Server(re.search(r"Listening at (\S+)", text)[1], process=process, log_path=log)
-        finally:
-            process.kill()
-            process.wait(TIMEOUT)
-
-    return running
 
 
 def test_it_streams_a_story_and_serves_its_pages(running, model):
@@ -102,21 +51,21 @@ def test_it_downloads_and_imports_a_checkpoint(running, tmp_path):
             assert "tiny" in json.dumps(server.get("/api/v1/model").json())
 
 
-def test_killing_it_again_and_again_leaves_one_copy(running, executable, home):
+def test_killing_it_again_and_again_leaves_one_copy(running, executable, home, bare_environment):
     shutil.rmtree(next(home.rglob("koboldish/program"), home / "none"), ignore_errors=True)
     for seconds in (0.02, 0.1, 0.3):  # while it unpacks
         with pytest.raises(subprocess.TimeoutExpired):
             command = [executable, "--nomodel", "--port", "0", "--datadir", home / "data"]
-            subprocess.run(command, env=bare_environment(home), timeout=seconds)
+            subprocess.run(command, env=bare_environment, timeout=seconds)
     for _ in range(3):
         with running("--nomodel", ready="Listening at") as server:
             assert server.get("/").status == 200
     assert len(list(home.rglob("base_library.zip"))) == 1
 
 
-def test_it_is_small_and_carries_its_licences(executable, home):
+def test_it_is_small_and_carries_its_licences(executable, home, bare_environment):
     printed = subprocess.run(
-        [executable, "--licenses"], env=bare_environment(home), capture_output=True, check=True
+        [executable, "--licenses"], env=bare_environment, capture_output=True, check=True
     )
     for part in ("koboldish", "Python", "llama.cpp", "aiohttp", "numpy", "pyinstaller"):
         assert f"=\n{part}" in printed.stdout.decode().replace("\r\n", "\n")
