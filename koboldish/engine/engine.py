@@ -43,6 +43,7 @@ class Engine:
         sized = replace(options.context, size=self.context_size * lanes)
         self._context = Context(model, sized, sequences=parallel * lanes)
         try:
+            self._warm_up()
             self._draft = None
             if draft:
                 self._draft = DraftModel(draft, self._context, options.cache, options.draft_tokens)
@@ -166,7 +167,6 @@ class Engine:
 
     def _run(self) -> None:
         try:
-            self._warm_up()
             while not self._is_closed:
                 self._take_commands()
                 self._scheduler.step()

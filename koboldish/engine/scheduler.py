@@ -75,7 +75,7 @@ class Scheduler:
             # A doubt is taken up again at the next lull, for the turn that is the latest by then.
             generation.finish() if generation.settles else generation.pause()
         self.running.remove(generation)
-        self.waiting.append(generation)
+        self.waiting.insert(0, generation)
         self._sweep()
 
     def _plan_batch(self) -> list[tuple[Generation, Lease, Feed]]:

@@ -28,7 +28,6 @@ class Turn:
     time: float
     tokens: "array[int]"
     cells: Packed
-    exact: int  # how many cells at the start are untainted
     parked: Packed  # cells that left the context in this turn or an ancestor, oldest first
     reply_start: int
     reply: tuple[int, ...]  # in the tokens that it will come back in

@@ -44,7 +44,6 @@ class TurnRecord(msgspec.Struct):
     time: float
     tokens: bytes
     cells: Packed
-    exact: int
     parked: Packed
     reply_start: int
     reply: tuple[int, ...]

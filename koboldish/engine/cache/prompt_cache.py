@@ -140,6 +140,7 @@ class PromptCache:
         store = self._store
         if store.fit_budgets():
             self._records.forget_lost({slot.conversation for slot in self.slots.all})
+        self._records.fit_disk_budget()
         disk_bytes = store.disk.used_bytes if store.disk else 0
         conversations = len(self._records.conversations)
         self.status = CacheStatus(

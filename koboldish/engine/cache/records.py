@@ -7,7 +7,7 @@ from dataclasses import replace
 from koboldish.engine.cache.conversations import Conversations, Turn
 from koboldish.engine.cache.lease import Lease
 from koboldish.engine.cache.plan import SINK_TOKENS
-from koboldish.engine.cache.span import Packed, pack, unpack
+from koboldish.engine.cache.span import FRESH, Packed, pack, unpack
 from koboldish.engine.cache.store import SpanStore
 
 _PARKED_CONTEXTS = 4  # how much departed text a conversation can find again
@@ -24,7 +24,7 @@ class Records:
 
     def record(self, lease: Lease, reply: list[int]) -> Turn:
         parent, verdict, slot = lease.prompt.parent, lease.plan.verdict, lease.slot
-        exact = min(slot.exact, len(lease.tokens))
+        is_tainted = slot.exact < len(lease.tokens)
         written_from = verdict.habits.written_from
         if written_from is None or written_from > lease.reply_start:
             written_from = lease.reply_start
@@ -35,14 +35,12 @@ class Records:
             time=time.time(),
             tokens=array("i", lease.tokens),
             cells=pack(slot.cells),
-            exact=exact,
             # After an edit, whatever is parked may have seen the old wording.
             parked=self._parked(parent, slot.cells) if parent and not verdict.edit else (),
             reply_start=lease.reply_start,
             reply=tuple(reply),
             habits=replace(verdict.habits, written_from=written_from),
-            doubtful=exact < len(lease.tokens)
-            and bool(verdict.doubtful or (parent and parent.doubtful)),
+            doubtful=is_tainted and bool(verdict.doubtful or (parent and parent.doubtful)),
             draft=lease.draft,
         )
         self._save(turn)
@@ -50,7 +48,8 @@ class Records:
 
     def settle(self, doubted: Turn, cells: list[int]) -> None:
         """Replace a doubtful turn's cells with those of reading it afresh."""
-        self._save(replace(doubted, cells=pack(cells), exact=len(cells), parked=(), doubtful=False))
+        packed = pack(cells + [FRESH] * (len(doubted.tokens) - len(cells)))
+        self._save(replace(doubted, cells=packed, parked=(), doubtful=False))
 
     def forget(self, turn: Turn) -> None:
         self.conversations.remove(turn)
@@ -62,6 +61,14 @@ class Records:
             stored = any(self._store.holding(first) for first, _ in reversed(turn.cells))
             if not stored and turn.conversation not in resident:
                 self.forget(turn)
+
+    def fit_disk_budget(self) -> None:
+        """Spans make way first. Turns are small, but add up when no span is left to go."""
+        disk = self._store.disk
+        excess = disk.used_bytes - self._store.disk_budget if disk else 0
+        for turn in self.conversations if excess > 0 else ():
+            if disk and excess > 0:
+                excess -= disk.delete(turn)
 
     def _parked(self, parent: Turn, cells: list[int]) -> Packed:
         present = set(cells)
