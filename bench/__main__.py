@@ -3,13 +3,21 @@
 import argparse
 from pathlib import Path
 
-from bench import alignment, fidelity, first_token, speed
+from bench import alignment, drafts, fidelity, first_token, overhead, page, speed
 from bench.roleplay import SCENARIOS
 from koboldish.errors import KoboldishError
 from koboldish.folders import Folders
 from koboldish.models.resolve import resolve_model
 
-BENCHMARKS = {"speed": speed, "align": alignment, "first-token": first_token, "fidelity": fidelity}
+BENCHMARKS = {
+    "speed": speed,
+    "drafts": drafts,
+    "overhead": overhead,
+    "align": alignment,
+    "first-token": first_token,
+    "fidelity": fidelity,
+    "page": page,
+}
 
 
 def main() -> None:
@@ -17,7 +25,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)}; default: all")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--text", type=Path, help="a book to take prose from; default: made up")
-    parser.add_argument("--rounds", type=int, default=3, help="for speed")
+    parser.add_argument("--rounds", type=int, default=3, help="for speed and drafts")
     parser.add_argument("--turns", type=int, default=4, help="for first-token")
     parser.add_argument("--chart", type=Path, help="for first-token: an SVG file to write")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, help="default: all")

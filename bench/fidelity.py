@@ -4,7 +4,6 @@ The replies are the text's own next sentences, so both sides predict the same to
 """
 
 from argparse import Namespace
-from contextlib import closing
 from dataclasses import replace
 from statistics import mean
 
@@ -14,11 +13,9 @@ from numpy.typing import NDArray
 from bench.prose import Prose
 from bench.report import Table
 from bench.roleplay import SCENARIOS, Chat, message
-from koboldish.engine.cache.prompt import Source
-from koboldish.engine.cache.prompt_cache import PromptCache
-from koboldish.engine.options import CacheOptions
+from bench.turns import TurnTaker
 from koboldish.engine.request import Reuse
-from koboldish.llama.context import MAX_OUTPUTS, Context, Feed
+from koboldish.llama.context import MAX_OUTPUTS
 from koboldish.llama.model import Model
 from koboldish.llama.options import ContextOptions
 
@@ -30,40 +27,11 @@ _PASSWORDS = {"mill": "walnut", "tower": "falcon", "harbour": "copper", "abbey":
 _PASSWORDS |= {"bridge": "thunder", "market": "pepper", "forge": "marble", "prison": "candle"}
 _PASSWORDS |= {"library": "spider", "orchard": "velvet", "stable": "ginger", "mine": "arrow"}
 
-Rows = NDArray[np.float64]
 
-
-class _Reader:
-    """A context with its cache, driven as the engine drives it but with given replies."""
-
-    def __init__(self, model: Model, options: ContextOptions, reuse: Reuse) -> None:
-        self.context = Context(model, options)
-        self.read_share = 0.0
-        self._cache, self._reuse = PromptCache(self.context, CacheOptions()), reuse
-
-    def predict(self, prompt: str, reply: list[int], *, wanted: bool = True) -> Rows:
-        """The log probabilities before each token of `reply`."""
-        context, cache = self.context, self._cache
-        fitted = cache.fit(
-            Source(context.model.tokenize(prompt, add_bos=True)), _CONTEXT, self._reuse
-        )
-        lease = cache.lease(fitted, _CONTEXT, _CONTEXT, self._reuse, draft=False)
-        while lease.logits is None:
-            feed = lease.next_feed(context.options.batch_size)
-            lease.fed(feed, context.decode([feed])[0])
-        rows = [lease.logits]
-        for token in reply:
-            lease.append(token)
-        if known := reply[:-1]:
-            rows += context.decode([Feed(lease.slot.sequence, known, len(known) * wanted)])[0]
-        self.read_share = lease.read_tokens / len(fitted.tokens)
-        cache.release(lease)
-        logits = np.array([np.frombuffer(row, np.float32) for row in rows], np.float64)
-        logits -= logits.max(axis=1, keepdims=True)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
-
-    def close(self) -> None:
-        self.context.close()
+def _log_probabilities(rows: list[bytes]) -> NDArray[np.float64]:
+    logits = np.array([np.frombuffer(row, np.float32) for row in rows], np.float64)
+    logits -= logits.max(axis=1, keepdims=True)
+    return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
 
 
 def run(arguments: Namespace) -> None:
@@ -85,18 +53,16 @@ def run(arguments: Namespace) -> None:
 def _drift(model: Model, options: ContextOptions, name: str, arguments: Namespace) -> list[object]:
     chat = Chat(Prose(name, arguments.text), _BUDGET)
     divergences, shares, losses = [], [], []
-    with (
-        closing(_Reader(model, options, Reuse.SPLICE)) as spliced,
-        closing(_Reader(model, options, Reuse.OFF)) as cold,
-    ):
+    with TurnTaker(model, options) as spliced, TurnTaker(model, options, Reuse.OFF) as cold:
         for turn in range(_TURNS + 1):
             SCENARIOS[name].before_turn(chat, turn)
             reply = model.tokenize(chat.prose.take(220))[:MAX_OUTPUTS]
             compared = turn > 0 and turn % _COMPARED_EVERY == 0
-            ours = spliced.predict(chat.prompt(), reply, wanted=compared)
+            rows = spliced.take_turn(chat.prompt(), reply, every_row=compared)
             shares.append(spliced.read_share)
             if compared:
-                exact = cold.predict(chat.prompt(), reply)
+                ours = _log_probabilities(rows)
+                exact = _log_probabilities(cold.take_turn(chat.prompt(), reply, every_row=True))
                 divergences.append(float((np.exp(exact) * (exact - ours)).sum(axis=1).mean()))
                 losses += [(-exact[at, token], -ours[at, token]) for at, token in enumerate(reply)]
             chat.hear(model.detokenize(reply))
@@ -111,22 +77,19 @@ def _recall(model: Model, options: ContextOptions, arguments: Namespace) -> list
     """Lore gives a password and is asked for it, stays for one turn, goes, and is asked again."""
     chat = Chat(Prose("facts", arguments.text), _BUDGET)
     recalled = np.zeros((2, 2), int)
-    with (
-        closing(_Reader(model, options, Reuse.SPLICE)) as spliced,
-        closing(_Reader(model, options, Reuse.OFF)) as cold,
-    ):
+    with TurnTaker(model, options) as spliced, TurnTaker(model, options, Reuse.OFF) as cold:
         for place, word in _PASSWORDS.items():
             opening = f"The password of the {place} is"
-            answer = model.tokenize(f" {word}")[:1]
+            answer = model.tokenize(f" {word}")[0]
             for is_removed, lore in enumerate((f"{opening} {word}.\n", "")):
                 chat.speak()
                 reply = model.tokenize(chat.prose.take(120))
-                spliced.predict(chat.prompt(), reply, wanted=False)
+                spliced.take_turn(chat.prompt(), reply)
                 chat.hear(model.detokenize(reply))
                 chat.lore = lore
                 chat.history.append(message("user", f"What is the password of the {place}?"))
                 for side, reader in enumerate((spliced, cold)):
-                    likeliest = reader.predict(chat.prompt() + opening, answer)[0].argmax()
-                    recalled[is_removed, side] += likeliest == answer[0]
+                    [row] = reader.take_turn(chat.prompt() + opening, [])
+                    recalled[is_removed, side] += np.frombuffer(row, np.float32).argmax() == answer
                 chat.history.pop()
     return [f"{ours} ({exact})" for ours, exact in recalled]

@@ -47,6 +47,10 @@ class Server:
         self._stop()
         self._folder.cleanup()
 
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._port}"
+
     def restart(self) -> None:
         self._stop()
         self._start()

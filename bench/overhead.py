@@ -1,0 +1,65 @@
+"""What koboldish adds to llama.cpp: memory, the cache's own time, and waits while it generates."""
+
+import tempfile
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+from bench.prose import Prose
+from bench.report import Table
+from bench.roleplay import SCENARIOS, Chat, message
+from bench.servers import koboldish, peer
+from bench.turns import TurnTaker
+from koboldish.llama.model import Model
+from koboldish.llama.options import ContextOptions
+from tests.support.tiny import write_tiny_model
+
+
+def run(arguments: Namespace) -> None:
+    table = Table("Overhead", "", "")
+    prose = Prose("overhead", arguments.text)
+    prompt, counted = prose.take(4000), prose.take(32_000)
+    with peer(arguments.model, "--cache-ram", 0) as server:
+        server.complete(prompt, 16)
+        theirs = server.memory_bytes() >> 20
+    with koboldish(arguments.model, "--cacheram", 0, "--cachedisk", 0) as server:
+        server.complete(prompt, 16)
+        ours = server.memory_bytes() >> 20
+        table.row("MB resident, and llama-server's", f"{ours} and {theirs} ({ours - theirs:+})")
+        with ThreadPoolExecutor(1) as background:
+            writing = background.submit(server.complete, prompt, 256)
+            waits = []
+            while not writing.done():
+                started = perf_counter()
+                count = server.count_tokens(counted)
+                waits.append(perf_counter() - started)
+        table.row(f"ms to count {count:,} tokens while writing", 1000 * median(waits))
+
+    # The cache's work does not depend on the model, and a tiny one reads 40k tokens in seconds.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Model(write_tiny_model(Path(folder), "llama")) as model,
+    ):
+        for tokens, others in ((4000, 0), (40_000, 0), (4000, 1000)):
+            task = f"ms in the cache: lorebook turn, {tokens:,} tokens, {others:,} other chats"
+            table.row(task, 1000 * _cache_seconds(model, tokens, others))
+
+
+def _cache_seconds(model: Model, tokens: int, other_chats: int) -> float:
+    prose = Prose()
+    sample = Chat(prose, 4000).prompt()
+    chat = Chat(prose, len(sample) * tokens // len(model.tokenize(sample)))
+    seconds = []
+    with TurnTaker(model, ContextOptions(size=tokens * 5 // 4)) as taker:
+        for number in range(other_chats):
+            opening = message("user", f"{number} {prose.take(100)}")
+            taker.take_turn(opening, model.tokenize(prose.take(80)))
+        for turn in range(10):
+            SCENARIOS["lorebook"].before_turn(chat, turn)
+            reply = f"{turn * 7919} {prose.take(160)}"
+            taker.take_turn(chat.prompt(), model.tokenize(reply))
+            chat.hear(reply)
+            seconds.append(taker.cache_seconds)
+    return median(seconds[3:])

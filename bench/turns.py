@@ -1,0 +1,50 @@
+"""A context and its cache, driven as the engine drives them but with given replies."""
+
+from time import perf_counter
+from typing import Self
+
+from koboldish.engine.cache.prompt import Source
+from koboldish.engine.cache.prompt_cache import PromptCache
+from koboldish.engine.options import CacheOptions
+from koboldish.engine.request import Reuse
+from koboldish.llama.context import Context, Feed
+from koboldish.llama.model import Model
+from koboldish.llama.options import ContextOptions
+
+
+class TurnTaker:
+    def __init__(self, model: Model, options: ContextOptions, reuse: Reuse = Reuse.SPLICE) -> None:
+        self.read_share = 0.0  # of the last prompt
+        self.cache_seconds = 0.0  # in the last turn
+        self._context = Context(model, options)
+        self._cache, self._reuse = PromptCache(self._context, CacheOptions()), reuse
+
+    def take_turn(self, prompt: str, reply: list[int], *, every_row: bool = False) -> list[bytes]:
+        """Returns the logits before the reply's first token, or before each."""
+        context, cache, size = self._context, self._cache, self._context.options.size
+        source = Source(context.model.tokenize(prompt, add_bos=True))
+        started = perf_counter()
+        fitted = cache.fit(source, size - len(reply), self._reuse)
+        lease = cache.lease(fitted, size, size, self._reuse, draft=False)
+        self.cache_seconds = perf_counter() - started
+
+        while lease.logits is None:
+            feed = lease.next_feed(context.options.batch_size)
+            lease.fed(feed, context.decode([feed])[0])
+        rows = [lease.logits]
+        for token in reply:
+            lease.append(token)
+        if known := reply[:-1]:
+            rows += context.decode([Feed(lease.slot.sequence, known, len(known) * every_row)])[0]
+
+        started = perf_counter()
+        cache.release(lease)
+        self.cache_seconds += perf_counter() - started
+        self.read_share = lease.read_tokens / len(fitted.tokens)
+        return rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.close()
