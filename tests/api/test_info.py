@@ -65,6 +65,13 @@ def test_perf_describes_the_last_generation(server):
     assert perf["last_eval"] * perf["last_eval_speed"] == pytest.approx(1000)
 
 
+def test_perf_counts_drafted_tokens(server, force):
+    words = [" red", " green", " blue", " gold"] * 3
+    generate(server, **force(*words) | {"prompt": "".join(words), "max_length": len(words)})
+    perf = server.get(PERF).json()
+    assert perf["last_draft_success"] > perf["last_draft_failed"]
+
+
 def test_tokens_there_and_back(server):
     text = "<|im_start|>Grüße 🦊"
     counted = server.post("/api/extra/tokenize", {"prompt": text, "special": False}).json()

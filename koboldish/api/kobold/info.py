@@ -25,10 +25,7 @@ SUGGESTED_MAX_LENGTH = 1024
 _FEATURES_OFF = (
     "txt2img vision audio transcribe multiplayer websearch tts savedata music router mcp"
 )
-_COUNTERS_AT_ZERO = (
-    "last_draft_success last_draft_failed total_img_gens total_tts_gens total_transcribe_gens "
-    "hordeexitcounter"
-)
+_COUNTERS_AT_ZERO = "total_img_gens total_tts_gens total_transcribe_gens hordeexitcounter"
 _STOP_REASONS = {Ending.LENGTH: 0, Ending.END_TOKEN: 1, Ending.STOP_STRING: 2}
 
 
@@ -185,6 +182,8 @@ async def perf(request: web.Request) -> dict[str, Any]:
         "last_input_count": usage.prompt_tokens,
         "last_token_count": usage.completion_tokens,
         "last_seed": usage.seed,
+        "last_draft_success": usage.accepted_guesses,
+        "last_draft_failed": usage.rejected_guesses,
         "last_usage": report_usage(usage),
         "stop_reason": _STOP_REASONS.get(ending, 0) if ending else -1,
         "total_gens": jobs.total,
