@@ -66,8 +66,8 @@ def test_perf_describes_the_last_generation(server):
 
 
 def test_perf_counts_drafted_tokens(server, force):
-    words = [" red", " green", " blue", " gold"] * 3
-    generate(server, **force(*words) | {"prompt": "".join(words), "max_length": len(words)})
+    words = [f" {letter}" for letter in "abcdefghijkl"]
+    generate(server, **force(*words) | {"prompt": "".join(words * 3), "max_length": len(words)})
     perf = server.get(PERF).json()
     assert perf["last_draft_success"] > perf["last_draft_failed"]
 
