@@ -15,7 +15,7 @@ from koboldish.settings.config import SUFFIXES, read_config
 from koboldish.settings.declared import FLAGS, Settings
 from koboldish.settings.files import parse_json_object
 from koboldish.settings.flags import Flag
-from koboldish.settings.foreign import MISSING, NEEDLESS, SHORT_NAMES, describe_missing
+from koboldish.settings.foreign import MISSING, NEEDLESS, describe_missing
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
         raise InvalidInputError(f"{message[0].upper()}{message[1:]}. See --help.")
 
 
-def read_settings(arguments: Sequence[str]) -> tuple[Settings, str]:
+def read_settings(arguments: Sequence[str], **fallbacks: Any) -> tuple[Settings, str]:
     """The settings, and a warning (or "") about flags for things that koboldish lacks."""
     parsed, unknown = _build_parser().parse_known_args(arguments)
     if unknown:
@@ -39,7 +39,7 @@ def read_settings(arguments: Sequence[str]) -> tuple[Settings, str]:
     if given.get("model", "").lower().endswith(SUFFIXES):
         given["config"] = given.pop("model")
 
-    values: dict[str, Any] = {"password": os.environ.get("KCPP_PASSWORD", "")}
+    values: dict[str, Any] = {"password": os.environ.get("KCPP_PASSWORD", ""), **fallbacks}
     foreign = set(given)
     if config := given.get("config"):
         saved, missing = read_config(Path(config))
@@ -56,7 +56,7 @@ def _build_parser() -> argparse.ArgumentParser:
         prog="koboldish",
         usage="%(prog)s [MODEL | CONFIG.kcpps] [PORT] [flags]",
         description="A local text-generation server that does not read the same text twice.",
-        epilog="To try it: koboldish --model starter --launch",
+        epilog="With no arguments it opens its page, where you can choose a model.",
         argument_default=argparse.SUPPRESS,
     )
     for positional in ("first", "second"):
@@ -68,9 +68,8 @@ def _build_parser() -> argparse.ArgumentParser:
         groups[flag.group].add_argument(*flag.spellings, dest=flag.name, **_shape(flag))
     for entry in " ".join([NEEDLESS, *(f"{m.asks} {m.tunes}" for m in MISSING)]).split():
         name = entry.removesuffix("=")
-        spellings = [f"--{name}", *SHORT_NAMES.get(name, "").split()]
         shape: dict[str, Any] = {"action": "store_true"} if name == entry else {"nargs": "*"}
-        parser.add_argument(*spellings, dest=name, help=argparse.SUPPRESS, **shape)
+        parser.add_argument(f"--{name}", dest=name, help=argparse.SUPPRESS, **shape)
     return parser
 
 
@@ -79,8 +78,8 @@ def _shape(flag: Flag) -> dict[str, Any]:
         return {"action": "store_true", "help": flag.help}
     default = f" Default: {flag.default}." if flag.default else ""
     shape: dict[str, Any] = {"metavar": flag.value, "help": flag.help + default}
-    if flag.default == ():
-        return shape | {"nargs": "+", "action": "extend"}
+    if flag.is_list:
+        return shape | {"nargs": "*" if flag.bare == () else "+", "action": "extend"}
     if flag.bare is not None:
         return shape | {"nargs": "?", "const": flag.bare}
     return shape
@@ -90,7 +89,7 @@ def _checked(flag: Flag, value: Any, source: str) -> Any:
     # KoboldCpp has changed the type of some keys from one version to the next.
     if flag.value == "JSON" and isinstance(value, str):
         value = parse_json_object(value, source)
-    elif flag.default == () and not isinstance(value, list):
+    elif flag.is_list and not isinstance(value, list):
         value = [value]
     elif flag.value and isinstance(value, int):
         value = str(int(value))

@@ -11,15 +11,17 @@ from koboldish.settings.foreign import MISSING, names_in
 
 SUFFIXES = (".kcpps", ".kcppt")
 
-# Configs are passed around, so none may delete or overwrite a file.
-COMMAND_LINE_ONLY = ("config", "exportconfig", "clearcache")
-_RENAMED = {"blasbatchsize": "batchsize", "jinjatemplate": "chattemplate"}
+# Configs are passed around, so none may change a file, or lend or borrow a machine.
+COMMAND_LINE_ONLY = ("config", "exportconfig", "clearcache", "benchmark", "rpc", "rpcworker")
+_RENAMED = {"blasbatchsize": "batchsize", "jinjatemplate": "chattemplate", "usecublas": "usecuda"}
 _PREFERRED = {"model_param": "model", "port_param": "port"}
 
 
 def read_config(path: Path) -> tuple[dict[str, Any], set[str]]:
     """The settings that the file gives, and the flags of missing features that it turns on."""
-    entries = {k: v for k, v in read_json_object(path).items() if v not in (None, "", [])}
+    saved = read_json_object(path)
+    entries = {k: v for k, v in saved.items() if v not in (None, "", [])}
+    entries |= {k: v for k, v in saved.items() if v == [] and k in FLAGS and FLAGS[k].bare == ()}
     values = {new: entries[old] for old, new in _RENAMED.items() if old in entries}
     values |= {k: v for k, v in entries.items() if k in FLAGS and k not in COMMAND_LINE_ONLY}
     for key, name in _PREFERRED.items():

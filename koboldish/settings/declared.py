@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF009 - `setting` returns a dataclass field
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -14,6 +14,8 @@ Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Threads = Annotated[int, Meta(le=512)]
 KvType = Literal["f16", "bf16", "q8_0", "q5_1", "q4_0", "0", "1", "2"]
 Rope = Annotated[tuple[Annotated[float, Meta(ge=0, le=1e12)], ...], Meta(max_length=2)]
+Shares = tuple[Annotated[float, Meta(ge=0, le=1e9)], ...]
+Layers = Annotated[int, Meta(ge=-1, le=2**31 - 1)]
 JsonObject = dict[str, Any]
 
 
@@ -24,7 +26,8 @@ class _Model:
     model: str = setting(
         "",
         "MODEL",
-        "A GGUF file, a safetensors folder, a Hugging Face owner/repo[:quant], or starter.",
+        "A GGUF file, a safetensors folder, a Hugging Face owner/repo[:quant], or starter. "
+        "Default: the last one.",
         "-m",
     )
     nomodel: bool = switch("Start without a model.")
@@ -53,7 +56,9 @@ class _Model:
 class _Speed:
     """Speed and memory"""
 
-    threads: Threads = setting(0, "N", "Threads for writing. 0: one a physical core.", "-t")
+    threads: Threads = setting(
+        0, "N", "Threads for writing. 0: one a physical performance core.", "-t"
+    )
     blasthreads: Threads = setting(
         0, "N", "Threads for reading. 0: as --threads.", "--batchthreads", "--threads-batch"
     )
@@ -71,6 +76,83 @@ class _Speed:
     useswa: bool = switch("Keep only a sliding-window model's window: less memory, no splicing.")
     nommap: bool = switch("Read the model into memory instead of mapping its file.", "--no-mmap")
     usemlock: bool = switch("Keep the model from being swapped out.", "--mlock")
+    draftmodel: str = setting(
+        "", "MODEL", "A small model of the same vocabulary, to guess ahead.", "--model-draft", "-md"
+    )
+    draftamount: Annotated[int, Meta(ge=1, le=512)] = setting(
+        8, "TOKENS", "The most that the draft model guesses at a time.", "--draft-max", "--draft-n"
+    )
+    nongramdraft: bool = switch("Guess nothing ahead from the prompt's own words.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Devices:
+    """GPUs and other machines"""
+
+    gpulayers: Layers = setting(
+        -1,
+        "N",
+        "Layers on the GPU. -1: as many as fit.",
+        "--gpu-layers",
+        "--n-gpu-layers",
+        "-ngl",
+        bare=-1,
+    )
+    autofit: bool = switch(
+        "Fit, whatever --gpulayers and the flags that place tensors say.", "--fit", "-fit"
+    )
+    autofitpadding: Count = setting(1024, "MIB", "What fitting leaves free on each device.")
+    usecpu: bool = switch("Use no GPU of this machine.")
+    usecuda: tuple[str | int, ...] | None = setting(
+        None,
+        "WORD",
+        "Use CUDA or ROCm. Words: a GPU's number, lowvram, rowsplit.",
+        "--usecublas",
+        "--usehipblas",
+        bare=(),
+    )
+    usevulkan: tuple[Count, ...] | None = setting(
+        None, "N", "Use Vulkan, on these GPUs or on all.", bare=()
+    )
+    device: str = setting(
+        "", "NAME,...", "The devices to use, as --listdevices names them.", "-dev"
+    )
+    listdevices: bool = switch("List the devices, and exit.", "--list-devices")
+    tensor_split: Shares = setting(
+        (), "SHARE", "Each device's share of the layers.", "--tensor-split", "-ts"
+    )
+    splitmode: Literal["layer", "row", "none"] = setting(
+        "layer",
+        "layer|row|none",
+        "How devices share a model. none: --maingpu takes it all.",
+        "--split-mode",
+        "-sm",
+    )
+    maingpu: Layers = setting(
+        -1, "N", "The main device, with --splitmode row or none.", "--main-gpu", "-mg"
+    )
+    lowvram: bool = switch("Keep the KV cache in main memory.", "--no-kv-offload", "-nkvo")
+    moecpu: Annotated[int, Meta(ge=0, le=9999)] = setting(
+        0,
+        "N",
+        "Keep the experts of the first N layers on the CPU.",
+        "--n-cpu-moe",
+        "-ncmoe",
+        bare=999,
+    )
+    overridetensors: str = setting(
+        "", "PATTERN=DEVICE,...", "Place the tensors whose names match.", "--override-tensor", "-ot"
+    )
+    draftgpulayers: Layers = setting(
+        -1, "N", "The draft model's layers on the GPU. -1: all.", "--gpu-layers-draft", "-ngld"
+    )
+    rpc: str = setting("", "HOST:PORT,...", "Spread the model over these workers too.")
+    rpcworker: str = setting(
+        "",
+        "[HOST:]PORT",
+        "Be a worker for --rpc, on 127.0.0.1:50052 unless told otherwise. It has no password.",
+        bare="50052",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +215,15 @@ class _Server:
         "", "KEY", "The API key that clients must send. Default: $KCPP_PASSWORD."
     )
     adminpassword: str = setting("", "KEY", "Lets other machines use the admin routes.")
+    admin: bool = switch("Tell KoboldCpp's clients that they may offer the admin routes.")
+    admindir: str = setting("", "FOLDER", "The models and configs that those routes offer.")
+    adminunloadtimeout: Count = setting(
+        0,
+        "SECONDS",
+        "Unload a model that is idle this long, until the next request. 0: never.",
+        "--idleunload",
+    )
+    singleinstance: bool = switch("Take the port from an earlier server that has this flag too.")
     cors: tuple[str, ...] = setting((), "ORIGIN", "Other sites whose pages may use the API.")
     allowhost: tuple[str, ...] = setting(
         (), "NAME", "Further names that this server goes by, such as a tunnel's."
@@ -162,13 +253,23 @@ class _Program:
         "Print one completion of this text, and exit. With --cli: the system message.",
         "-p",
     )
+    benchmark: str = setting(
+        "",
+        "FILE",
+        "Measure this machine on a full context, and exit. Adds a row to a CSV file, if given.",
+        bare="stdout",
+    )
     quiet: bool = switch("Log no line for each request.")
     debugmode: int = setting(0, "N", "1: log prompts, replies and llama.cpp's own lines.", bare=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(_Model, _Speed, _Cache, _Text, _Server, _Program):
+class Settings(_Model, _Speed, _Devices, _Cache, _Text, _Server, _Program):
     pass
 
 
 FLAGS = {flag.name: flag for flag in flags_of(Settings)}
+# The rest are settled for as long as the program runs.
+RELOADABLE = frozenset(
+    field.name for group in (_Model, _Speed, _Devices, _Cache, _Text) for field in fields(group)
+)

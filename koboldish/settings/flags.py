@@ -16,6 +16,10 @@ class Flag(NamedTuple):
     group: str
 
     @property
+    def is_list(self) -> bool:
+        return () in (self.default, self.bare)
+
+    @property
     def spellings(self) -> tuple[str, ...]:
         return (f"--{self.name}", *self.aliases)
 

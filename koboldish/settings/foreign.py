@@ -14,16 +14,9 @@ class Missing(NamedTuple):
 
 MISSING = (
     Missing(
-        "GPUs",
-        "usecuda= usecublas= usehipblas= usevulkan= useclblast= device=",
-        "gpulayers= gpu-layers= n-gpu-layers= autofit fit autofitpadding= tensor_split= "
-        "tensor-split= maingpu= main-gpu= lowvram no-kv-offload moecpu= n-cpu-moe= splitmode= "
-        "overridetensors= override-tensor= pipelineparallel nopipelineparallel embeddingsgpu nommq",
-    ),
-    Missing(
-        "draft models",
-        "draftmodel= model-draft=",
-        "draftamount= draft-max= draft-n= draftgpulayers= gpu-layers-draft= draftgpusplit=",
+        "other GPU tuning",
+        "useclblast=",
+        "pipelineparallel nopipelineparallel embeddingsgpu nommq draftgpusplit=",
     ),
     Missing("seeing images", "mmproj=", "mmprojcpu no-mmproj-offload visionmaxres="),
     Missing(
@@ -47,9 +40,7 @@ MISSING = (
     ),
     Missing("Kobold Lite's extras", "websearch multiplayer savedatafile= preloadstory= mcpfile="),
     Missing(
-        "switching models while running",
-        "admin routermode autoswapmode",
-        "admindir= adminunloadtimeout= baseconfig= singleinstance",
+        "switching models by a request's model field", "routermode autoswapmode", "baseconfig="
     ),
     Missing("tunnels", "remotetunnel", "nocertify"),
     Missing("running a command when ready", "onready="),
@@ -59,29 +50,16 @@ MISSING = (
     ),
     Missing(
         "its launcher and tools",
-        "showgui benchmark= analyze= unpack= exporttemplate= testmemory highpriority foreground",
+        "showgui analyze= unpack= exporttemplate= testmemory highpriority foreground",
         "ignoremissing downloaddir=",
     ),
 )
 
 # These ask for what koboldish does anyway.
 NEEDLESS = (
-    "usecpu noblas noavx2 failsafe usemmap noswa smartcache= smartcontext jinja jinja_tools "
+    "noblas noavx2 failsafe usemmap noswa smartcache= smartcontext jinja jinja_tools "
     "jinja-tools jinjatools skiplauncher"
 )
-
-SHORT_NAMES = {
-    "gpulayers": "-ngl",
-    "autofit": "-fit",
-    "tensor_split": "-ts",
-    "maingpu": "-mg",
-    "lowvram": "-nkvo",
-    "moecpu": "-ncmoe",
-    "overridetensors": "-ot",
-    "draftmodel": "-md",
-    "draftgpulayers": "-ngld",
-    "device": "-dev",
-}
 
 
 def names_in(flags: str) -> list[str]:

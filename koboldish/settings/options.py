@@ -35,6 +35,8 @@ def engine_options(settings: Settings, cache_folder: Path) -> EngineOptions:
         max_reply_tokens=settings.genlimit or None,
         add_bos=not settings.nobostoken,
         guidance=settings.enableguidance,
+        ngram_drafts=not settings.nongramdraft,
+        draft_tokens=settings.draftamount,
     )
 
 

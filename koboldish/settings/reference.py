@@ -43,7 +43,7 @@ def _lines() -> Iterator[str]:
 
 def _row(flag: Flag) -> str:
     value = f" {flag.value}".replace("|", "\\|") if flag.value else ""
-    more = " ..." if flag.default == () else ""
+    more = " ..." if flag.is_list else ""
     aliases = f" Also {', '.join(f'`{alias}`' for alias in flag.aliases)}." if flag.aliases else ""
     return f"| `--{flag.name}{value}{more}` | {flag.default or ''} | {flag.help}{aliases} |"
 

@@ -59,6 +59,8 @@ def test_every_setting_is_read_somewhere():
         ("--multiuser --debugmode", {"multiuser": 1, "debugmode": 1}),
         ("--debugmode -1 --threads -1", {"debugmode": -1, "threads": -1}),
         ("--cors a b --cors c", {"cors": ("a", "b", "c")}),
+        ("--usevulkan --usecublas 1 -ngl", {"usevulkan": (), "usecuda": ("1",)}),
+        ("--usevulkan 0 1 -ts 3 1", {"usevulkan": (0, 1), "tensor_split": (3, 1)}),
         ("--password 1234", {"password": "1234"}),
         ('--gendefaults {"top_k":3}', {"gendefaults": {"top_k": 3}}),
         ("--spm-infill --mlock -fa", {"spminfill": True, "usemlock": True, "flashattention": True}),
@@ -102,12 +104,12 @@ def test_koboldcpps_numbers_become_options():
 
 
 def test_flags_for_what_is_missing_give_one_warning():
-    line = "--multiplayer a.gguf --usecuda normal 0 mmq -ngl -1 --sdmodel b.gguf --jinja"
+    line = "--multiplayer a.gguf --useclblast 0 0 --nommq --sdmodel b.gguf --jinja"
     parsed, warning = read_settings(line.split())
     assert parsed == Settings(model="a.gguf")
     assert re.findall(r"--\w+", warning) == [
-        "--usecuda",
-        "--gpulayers",
+        "--useclblast",
+        "--nommq",
         "--sdmodel",
         "--multiplayer",
     ]
@@ -150,6 +152,8 @@ def test_a_config_as_koboldcpp_saves_it(tmp_path, encoding):
         "promptlimit": 100,
         "usecublas": ["normal", "0"],
         "usevulkan": None,
+        "useclblast": [0, 0],
+        "rpc": "elsewhere:50052",
         "sdmodel": "",
         "sdthreads": 7,
         "websearch": False,
@@ -166,8 +170,9 @@ def test_a_config_as_koboldcpp_saves_it(tmp_path, encoding):
         quantkv="1",
         ropeconfig=(0, 10000),
         noshift=True,
+        usecuda=("normal", "0"),
     )
-    assert re.findall(r"--\w+", warning) == ["--usecublas"]
+    assert re.findall(r"--\w+", warning) == ["--useclblast"]
 
 
 def test_flags_beat_the_file_which_beats_the_environment(tmp_path, monkeypatch):
