@@ -7,11 +7,11 @@ from typing import Any
 
 from aiohttp import web
 
+from koboldish.api import stalls
 from koboldish.api.replies import as_http_error, describe_error, to_json
 
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE_SECONDS = 10.0
-STALL_SECONDS = 120.0
 
 
 class EventStream:
@@ -37,7 +37,7 @@ class EventStream:
 
     async def _write(self, text: str) -> None:
         try:
-            async with asyncio.timeout(STALL_SECONDS):
+            async with asyncio.timeout(stalls.STALL_SECONDS):
                 await self.response.write(text.encode())
         except TimeoutError:
             raise ConnectionResetError("The client stopped reading.") from None

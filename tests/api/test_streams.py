@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from koboldish.api import app, streams
+from koboldish.api import app, stalls, streams
 from koboldish.api.routing import Access, Routes
 from koboldish.errors import InvalidInputError
 from tests.support.server import TIMEOUT, serve
@@ -48,7 +48,7 @@ def test_an_error_is_the_last_event(streaming, error, message):
 
 
 def test_a_reader_that_stalls_is_dropped(streaming, monkeypatch):
-    monkeypatch.setattr(streams, "STALL_SECONDS", 0.05)
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.05)
     dropped = threading.Event()
 
     async def write(stream):
