@@ -58,9 +58,12 @@ def install_libraries(folder: Path, chosen_gpus: Sequence[str] | None, *, portab
         stale.unlink()
 
 
-def build_shim(*, strict: bool = False) -> Path:
+def build_shim(*, strict: bool = False, flags: str = "") -> Path:
+    """With `flags` for the compiler and the linker, it is built in a folder of its own."""
     # CMake's folder cannot follow a moved checkout, another Python or another llama.cpp.
     options = _llama_options() | {"Python_EXECUTABLE": Path(sys.executable).as_posix()}
+    if flags:
+        options |= {"CMAKE_CXX_FLAGS_RELEASE": flags, "CMAKE_MODULE_LINKER_FLAGS": flags}
     folder = ROOT / "build" / f"shim-{digest([str(ROOT), sys.version, *options.values()])}"
     options |= {"CMAKE_BUILD_TYPE": "Release"}
     if strict:  # and it stays so, or alternating commands would recompile everything
