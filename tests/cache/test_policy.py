@@ -114,6 +114,31 @@ def test_a_cut_below_example_dialogue_is_doubted_once(rule, chat):
     assert rule(*prompts, tight=True, written_from=SAID[1]) == SPLICE
 
 
+def test_lore_and_examples_in_the_form_of_dialogue(rule, chat):
+    reef, salt = (
+        f'You: "What of the {x}?"\nMira: {y}' for x, y in (("reef", LORE), ("salt", OTHER_LORE))
+    )
+    tops = [
+        f"{lore}{CARD}You: Hello.\nMira: {OTHER_CARD}***\n"
+        for lore in (reef + salt, reef, salt, "")
+    ]
+    prompts = [chat(17 + 2 * turn, turn, top=top) for turn, top in enumerate(tops)]
+    assert [rule(*prompts[:turns]) for turns in (2, 3, 4)] == [SPLICE] * 3
+
+
+def test_instructions_that_name_the_next_speaker(rule):
+    def group(last, name, card):
+        said = (f"{('You', 'Mira', 'Oswin')[n % 3]}: {SAID[n]}\n" for n in range(last))
+        return f"Write the next reply of {name} in this chat, and stay {name}.\n{card}{''.join(said)}{name}:"
+
+    assert rule(group(16, "Mira", CARD), group(17, "Oswin", OTHER_CARD)) == SPLICE
+
+
+def test_dialogue_that_was_put_in_from_the_side_may_go_again(rule, chat):
+    lore = f"You: Tell me of the reef.\nMira: {LORE}"
+    assert rule(chat(17), chat(19, note=lore), chat(21)) == SPLICE
+
+
 @pytest.mark.parametrize("times", [("9:58", "9:59", "10:00"), ("dawn", "noon", "dusk")])
 def test_a_spot_that_keeps_changing_is_an_edit_only_at_first(rule, chat, times):
     prompts = [chat(17 + 2 * n, top=f"It is {time}. {CARD}") for n, time in enumerate(times)]

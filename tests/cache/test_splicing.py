@@ -148,7 +148,7 @@ def test_scrolling_needs_no_budget(tiny):
         assert engine.cache_status().ram_bytes == 0
 
 
-@pytest.mark.parametrize(("kv_type", "splices"), [("q8_0", True), ("q4_0", False)])
+@pytest.mark.parametrize(("kv_type", "splices"), [("bf16", True), ("q8_0", True), ("q4_0", False)])
 def test_a_quantized_cache_shifts_correctly_or_says_why_not(tiny, kv_type, splices):
     with WatchedEngine(tiny(blind=True), options(context={"kv_type": kv_type})) as engine:
         chat = Chat(engine.model, messages=24)

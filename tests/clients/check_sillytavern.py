@@ -5,11 +5,13 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from bench.prose import Prose
 from tests.support.kobold import PERF
 from tests.support.server import wait_until
 
@@ -176,3 +178,23 @@ def test_a_chat(tavern, koboldish):
     assert tavern.locator(".toast-error").count() == 0
     assert "Warning" not in koboldish.log
     assert "Error" not in koboldish.log
+
+
+def test_its_own_character_and_lorebook_on_a_full_context(tavern, koboldish):
+    """SillyTavern's bundled lore is written as dialogue, and comes and goes above the card."""
+    tavern.evaluate("""async () => {
+        const context = SillyTavern.getContext();
+        const index = context.characters.findIndex((each) => each.data.extensions.world);
+        await context.selectCharacterById(index);
+        $("#max_context").val(2560).trigger("input");
+    }""")
+    topics = ["Eldoria", "the Shadowfangs", "this glade", "your magic", "supper", "the weather"]
+    prose, details = Prose(), []
+    for topic in topics * 3:
+        said = f"Tell me of {topic}. {prose.take(250)}"
+        usage = generate_by(tavern, koboldish, partial(send, tavern, said))
+        details.append(usage["prompt_tokens_details"])
+    print(*details, sep="\n")
+    assert not any("edit" in turn["read_reason"] for turn in details)
+    assert max(turn["read_tokens"] for turn in details[-6:]) < 160
+    assert max(turn["spliced_tokens"] for turn in details[-6:]) > 1500

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from koboldish.engine.cache.spelling import SHORT_RUN, Spelling
+from koboldish.engine.cache.spelling import Spelling
 from koboldish.llama.align import Run, align
+
+MIN_RUN = 32  # shorter matches happen by chance, and save too little
 
 
 def shared_start(first: bytes, second: bytes) -> int:
@@ -54,7 +56,7 @@ class Change:
 class Difference:
     def __init__(self, old: Sequence[int], new: Sequence[int], spelling: Spelling) -> None:
         self.old, self.new = Text(old, spelling), Text(new, spelling)
-        self.runs = align(old, new, SHORT_RUN)
+        self.runs = align(old, new, MIN_RUN)
         self.backbone = _in_order(self.runs)
 
     def changes(self) -> Iterator[Change]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from koboldish.engine.cache.changes import Difference
+from koboldish.engine.cache.changes import MIN_RUN, Difference
 from koboldish.engine.cache.conversations import Conversations, Turn
 from koboldish.engine.cache.policy import Verdict, judge
 from koboldish.engine.cache.prompt import Prompt
@@ -13,7 +13,6 @@ from koboldish.engine.cache.store import SpanStore
 from koboldish.engine.request import Reuse
 from koboldish.llama.align import NO_TOKEN, Run, align, common_prefix
 
-MIN_RUN = 32
 # Every later token leans on the first few, whatever they say, so those are never moved or replaced.
 SINK_TOKENS = 4
 _FRESH_TAIL = 32  # after a splice, the end of the prompt is read in sight of the new text
@@ -113,7 +112,7 @@ class Planner:
         moved = False
         for run in difference.runs:
             spared = not edit or (run.source < edit.old_position and run.target < edit.new_position)
-            if spared and run.length >= MIN_RUN:
+            if spared:
                 moved |= _take(plan, run, parent_cells, max(SINK_TOKENS - run.source, 0))
         if not edit and parent.parked:
             wanted = [

@@ -6,21 +6,23 @@ and go, a clock. A person's edit is read again. `docs/cache.md` has the table of
 
 import re
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cached_property
 from itertools import product
 from zlib import crc32
 
 from koboldish.engine.cache.changes import Change, Difference, shared_start
-from koboldish.engine.cache.layout import Layout, find_cue
+from koboldish.engine.cache.layout import Layout, find_cue, label
 
 _NEAR_END_MESSAGES = 12
 _NEAR_END_BYTES = 1500
 _OPENING_BYTES = 48  # how much two messages may share by chance: their framing and a word
-_MAX_SPOTS = 256
+_MAX_SPOTS = 1024
 _MAX_LINES_COMPARED = 40
+_WORD = re.compile(rb"[\w\x80-\xfe]+")
 
 
-class Ruling(Enum):
+class Ruling(IntEnum):
     SPLICE = auto()
     DOUBT = auto()  # splice now, and read again while idle
     EDIT = auto()
@@ -57,7 +59,10 @@ class _Judge:
         self.difference, self.habits = difference, habits
         self.tight, self.trimmed_at = tight, trimmed_at
         self.old, self.new = difference.old, difference.new
-        self.layout = Layout(self.old, find_cue(self.new) or habits.cue)
+        written = -1 if habits.written_from is None else habits.written_from
+        self.first_reply = self.old.offsets[written]
+        self.layout = Layout(self.old, find_cue(self.new) or habits.cue, self.first_reply)
+        self.known = set(habits.spots)
         self.restless: list[int] = []
         self.spots: list[int] = []
         self.front_was_cut = False
@@ -90,15 +95,13 @@ class _Judge:
             return self._rule_on_cut(change, at_line_start=True)
         if is_deletion and change.came and not self.layout.follows_cue(change.old_offset):
             return self._rule_on_cut(change, at_line_start=False)
-        reworded = _reworded_lines(change)
+        reworded = [pair for pair in _reworded_lines(change) if not self._swaps_speakers(*pair)]
         if 2 * sum(len(old) for old, _ in reworded) > sum(map(len, change.gone)):
             return self._rule_on_rewording(change, reworded)
         ruling = self._rule_on_lines(change)
-        hides_edit = any(len(old) > _OPENING_BYTES // 2 for old, _ in reworded)
-        if ruling is Ruling.SPLICE and hides_edit:
-            again = self._rule_on_rewording(change, reworded)
-            return Ruling.DOUBT if again is Ruling.EDIT else again
-        return ruling
+        # Among the lines that came and went, one may be an edit. Short ones are alike by chance.
+        edits = [(old, new) for old, new in reworded if len(old) > _OPENING_BYTES]
+        return max(ruling, self._rule_on_rewording(change, edits)) if edits else ruling
 
     def _only_moves(self, change: Change) -> bool:
         """Whether nothing but white space is new or lost."""
@@ -112,6 +115,15 @@ class _Judge:
             len(core) >= 12 and self.old.bytes.count(core) == self.new.bytes.count(core)
             for core in cores
         )
+
+    @cached_property
+    def _names(self) -> set[bytes]:
+        return {word for line in self.new.lines for word in _WORD.findall(label(line) or b"")}
+
+    def _swaps_speakers(self, old: bytes, new: bytes) -> bool:
+        """In a group chat, the instructions name whoever speaks next."""
+        differing = set(_WORD.findall(old)) ^ set(_WORD.findall(new))
+        return len(differing) > 1 and differing <= self._names
 
     def _is_our_trim(self, change: Change) -> bool:
         at = self.trimmed_at
@@ -132,8 +144,7 @@ class _Judge:
         if in_history and self.layout.is_speech(change.old_offset, change.old_lines):
             return Ruling.EDIT
         again = all(
-            crc32(old) in self.habits.restless or _shape(old) in self.habits.spots
-            for old, _ in reworded
+            crc32(old) in self.habits.restless or _shape(old) in self.known for old, _ in reworded
         )
         for old, new in reworded:
             self.restless.append(crc32(new))
@@ -149,6 +160,10 @@ class _Judge:
         """Whole lines came or went."""
         layout, offset = self.layout, change.old_offset
         speech = layout.is_speech(offset, change.old_lines[:-1] or change.old_lines)
+        # What was put in from the side, rather than added at the end, is no message.
+        self.spots += [_visitor(line) for line in change.came]
+        if change.gone and all(_visitor(line) in self.known for line in change.gone):
+            return Ruling.SPLICE
         if self._in_written_history(change):
             if not change.gone:
                 return Ruling.SPLICE if self._near_end(change) else Ruling.DOUBT
@@ -180,13 +195,10 @@ class _Judge:
     def _remember(self, *spots: int) -> bool:
         """Note a place that changed, and say whether it had changed before."""
         self.spots += spots
-        return any(spot in self.habits.spots for spot in spots)
+        return not self.known.isdisjoint(spots)
 
     def _in_written_history(self, change: Change) -> bool:
-        written = self.habits.written_from
-        return (
-            written is not None and change.old_offset > self.old.offsets[written] + _OPENING_BYTES
-        )
+        return change.old_offset > self.first_reply + _OPENING_BYTES
 
     def _in_first_half(self, change: Change) -> bool:
         return 2 * change.old_offset < len(self.old.bytes)
@@ -224,6 +236,10 @@ def _alike(old: bytes, new: bytes) -> bool:
     old_words, new_words = set(old.split()), set(new.split())
     shared = len(old_words & new_words) / max(len(old_words), len(new_words))
     return 2 * ends >= min(len(old), len(new)) or shared >= 0.6
+
+
+def _visitor(line: bytes) -> int:
+    return crc32(b"visitor " + line)
 
 
 def _shape(line: bytes) -> int:

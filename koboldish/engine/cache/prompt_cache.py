@@ -163,8 +163,7 @@ class PromptCache:
         self.tidy()
 
     def close(self) -> None:
-        if self._store.disk:
-            self._store.disk.close()
+        self._store.close()
 
     def _spellings(self, parent: Turn | None, tokens: list[int]) -> list[list[int]]:
         """The cached tokens that a prompt's text may have been written in."""

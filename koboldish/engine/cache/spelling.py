@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from koboldish.llama.align import align
 
 CONTROL = b"\xff"  # never part of UTF-8, so no text can pass for a control token
-SHORT_RUN = 8  # enough to line two prompts up, though too short to be worth splicing
+_SHORT_RUN = 8  # enough to line two prompts up, though too short to be worth splicing
 
 
 class Spelling:
@@ -26,7 +26,7 @@ class Spelling:
         """
         spelled: list[int] = []
         done = 0
-        runs = align(cached, prompt, SHORT_RUN)
+        runs = align(cached, prompt, _SHORT_RUN)
         limits = [*(run.target for run in runs[1:]), len(prompt)]
         for run, limit in zip(runs, limits, strict=False):
             cached_end, prompt_end = self._same_text(

@@ -119,6 +119,12 @@ class SpanStore:
                 self.discard(span)
         return len(self.spans) < before
 
+    def close(self) -> None:
+        """Finishes writing, and frees the RAM at once, whoever still holds the store."""
+        if self.disk:
+            self.disk.close()
+        self._states.clear()
+
     def _index(self, span: Span) -> None:
         self.spans[span.id] = span
         if span.preceding:
