@@ -129,7 +129,8 @@ def test_lore_and_examples_in_the_form_of_dialogue(rule, chat):
 def test_instructions_that_name_the_next_speaker(rule):
     def group(last, name, card):
         said = (f"{('You', 'Mira', 'Oswin')[n % 3]}: {SAID[n]}\n" for n in range(last))
-        return f"Write the next reply of {name} in this chat, and stay {name}.\n{card}{''.join(said)}{name}:"
+        order = f"Write the next reply of {name} in this chat, and stay {name}.\n"
+        return f"{order}{card}{''.join(said)}{name}:"
 
     assert rule(group(16, "Mira", CARD), group(17, "Oswin", OTHER_CARD)) == SPLICE
 
