@@ -18,6 +18,10 @@ T = TypeVar("T")
 Listener = asyncio.Queue[Json | None]  # None: the server is closing
 
 
+class StorageError(KoboldishError):
+    """The disk is full, or the library's file is damaged or out of reach."""
+
+
 def change_event(store: Store, story: str, since: int, edit: str | None = None) -> Json:
     document = store.document(Kind.STORY, story, since)
     names = ("rev", "fields", "trashed", "nodes", "chosen")
@@ -52,7 +56,7 @@ class Library:
                     if kind is Kind.STORY
                 }
         except (sqlite3.Error, OSError) as error:
-            raise KoboldishError(
+            raise StorageError(
                 f"The library {self._path} cannot be used: {error}. Check the disk's free space "
                 "and the file's permissions; if it is damaged, move it away and import a backup."
             ) from error

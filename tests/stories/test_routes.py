@@ -82,5 +82,6 @@ def test_a_damaged_library_is_reported_and_left_alone(tmp_path):
     path.parent.mkdir()
     path.write_bytes(b"not a database" * 100)
     with serve(datadir=str(tmp_path)) as server:
-        assert "import a backup" in server.get(LIBRARY).error
+        response = server.get(LIBRARY)
+        assert response.status == 507 and "import a backup" in response.error
     assert path.read_bytes() == b"not a database" * 100

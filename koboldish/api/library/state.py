@@ -1,6 +1,8 @@
 """The library's place in the application, and what its routes share."""
 
+import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from aiohttp import typedefs, web
@@ -9,8 +11,10 @@ from koboldish.api.replies import HttpError
 from koboldish.api.routing import Access, Handler, Routes
 from koboldish.api.state import RUNTIME
 from koboldish.stories.documents import Kind, NotFoundError
-from koboldish.stories.library import Library
+from koboldish.stories.library import Library, StorageError
 from koboldish.stories.studio import Studio
+
+log = logging.getLogger(__name__)
 
 LIBRARY = web.AppKey("library", Library)
 STUDIO = web.AppKey("studio", Studio)
@@ -32,7 +36,7 @@ class LibraryRoutes(Routes):
 def install(app: web.Application) -> None:
     app[LIBRARY] = Library(app[RUNTIME].folders.library / FILENAME)
     app[STUDIO] = Studio(app[LIBRARY])
-    app.middlewares.append(_not_found)
+    app.middlewares.append(_with_status)
     app.on_shutdown.append(_finish_replies)
     app.on_cleanup.append(_close)
 
@@ -45,11 +49,20 @@ def address(request: web.Request) -> tuple[Kind, str]:
 
 
 @web.middleware
-async def _not_found(request: web.Request, handler: typedefs.Handler) -> web.StreamResponse:
+async def _with_status(request: web.Request, handler: typedefs.Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except NotFoundError as error:
         raise HttpError(404, str(error)) from error
+    except StorageError as error:
+        _log_once(str(error))
+        raise HttpError(507, str(error)) from error
+
+
+@cache
+def _log_once(message: str) -> None:
+    """The page tries again every second or two."""
+    log.error("%s", message)
 
 
 async def _finish_replies(app: web.Application) -> None:
