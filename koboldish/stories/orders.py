@@ -29,6 +29,7 @@ class ContextOrder(Struct):
     parent: str | None = None
     speaker: Id | None = None
     draft: str = ""
+    draft_role: Literal["user", "system"] = "user"
     read_ahead: bool = False
 
 

@@ -10,6 +10,7 @@ from koboldish.stories.documents import (
     Lorebook,
     Mode,
     Persona,
+    Role,
     Settings,
     Story,
 )
@@ -34,11 +35,11 @@ class Scene:
     turn: int
     timers: dict[str, int]
 
-    def with_draft(self, text: str) -> "Scene":
+    def with_draft(self, text: str, role: Role = "user") -> "Scene":
         """As it will be once the text has been sent."""
         if not (text if self.story.mode is Mode.STORY else text.strip()):
             return self
-        draft = Node(id="draft", parent=self.parent, text=text)
+        draft = Node(id="draft", parent=self.parent, role=role, text=text)
         return replace(self, history=[*self.history, draft], turn=self.turn + 1)
 
     @property

@@ -83,7 +83,7 @@ class Studio:
         scene = await self._library.run(
             lambda store: load_scene(store, story, order.parent, stage.context_size)
         )
-        scene = scene.with_draft(order.draft)
+        scene = scene.with_draft(order.draft, order.draft_role)
         cue = Cue(speaker=scene.next_speaker(order.speaker))
         prompt, request = await self._prepare(scene, cue, stage)
         if order.read_ahead and number == self._orders[story]:

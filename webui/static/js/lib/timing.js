@@ -1,11 +1,16 @@
 export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 
-/** Calls `action` once calls have paused. `.flush()` runs a waiting call now; `.cancel()` drops it. */
-export function afterPause(milliseconds, action) {
+/**
+ * Calls `action` once calls have paused, or have gone on for `longest` without a pause.
+ * `.flush()` runs a waiting call now; `.cancel()` drops it.
+ */
+export function afterPause(milliseconds, action, longest = Infinity) {
   let timer = null;
+  let due;
   const call = () => {
+    if (timer === null) due = performance.now() + longest;
     clearTimeout(timer);
-    timer = setTimeout(call.flush, milliseconds);
+    timer = setTimeout(call.flush, Math.min(milliseconds, due - performance.now()));
   };
   call.cancel = () => {
     clearTimeout(timer);

@@ -23,9 +23,9 @@ class Outbox extends Emitter {
   stored = true; // whether the browser's storage took the batches
   #key = `outbox.${randomId()}`;
   #sending = null;
-  #sendSoon = afterPause(SAVE_PAUSE, () => this.flush());
+  #sendSoon = afterPause(SAVE_PAUSE, () => this.flush(), LONGEST_UNSAVED);
   #retrySoon = afterPause(RETRY_PAUSE, () => this.flush());
-  #storeSoon = afterPause(100, () => this.#store());
+  #storeSoon = afterPause(100, () => this.#store(), 1000);
 
   /** Takes over what closed or reloaded tabs left unsent. */
   start() {
@@ -52,7 +52,6 @@ class Outbox extends Emitter {
     batch.ops.push(overwrites(op, batch.ops.at(-1)) ? { ...op, was: batch.ops.pop().was } : op);
     this.#storeSoon();
     this.#sendSoon();
-    if (!this.error && Date.now() - batch.begun > LONGEST_UNSAVED) this.#sendSoon.flush();
     this.emit("op", { path, op });
     this.emit("state");
   }

@@ -60,6 +60,7 @@ export class Composer {
     story.on("change", () => this.#listSpeakers());
     catalog.on("change", () => this.#listSpeakers(), story.signal);
     this.#listSpeakers();
+    if (!this.isEmpty) this.#announce();
   }
 
   get isEmpty() {
@@ -93,7 +94,8 @@ export class Composer {
       input.style.height = `${input.scrollHeight}px`;
     }
     const next = {
-      draft: (this.#role === "user" && this.#text) || undefined,
+      draft: this.#text || undefined,
+      draft_role: this.#role,
       speaker: this.#speakers.value || undefined,
     };
     this.context.expect(next);

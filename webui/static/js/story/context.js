@@ -7,23 +7,28 @@ import { model } from "../server/model.js";
 import { outbox } from "../server/outbox.js";
 
 const TYPING_PAUSE = 400;
+const LONGEST_UNREAD = 3000; // for someone who types without a pause
+const GLANCE = 1500; // a story that is open for longer is likely to be written in
 
 /** Emits "change". `report` is the server's answer; while it is null, `problem` may say why. */
 export class Context extends Emitter {
   report = null;
   problem = "";
-  #next = {}; // { draft, speaker } as the composer has them
+  #next = {}; // { draft, draft_role, speaker } as the composer has them
   #readAhead = false;
   #request = null;
-  #askSoon = afterPause(TYPING_PAUSE, () => this.#ask());
+  #askSoon = afterPause(TYPING_PAUSE, () => this.#ask(), LONGEST_UNREAD);
 
   constructor(story) {
     super();
     this.story = story;
+    const readAhead = () => this.expect(this.#next);
     story.on("change", this.#askSoon);
-    story.replies.on("done", this.#askSoon);
+    // In a Story, the likeliest thing after a reply is to ask for more at once.
+    story.replies.on("done", story.mode === "story" ? readAhead : this.#askSoon);
     model.on("change", this.#askSoon, story.signal);
-    outbox.on("op", () => this.expect(this.#next), story.signal);
+    outbox.on("op", readAhead, story.signal);
+    setTimeout(() => model.state === "asleep" || readAhead(), GLANCE);
     this.#ask();
   }
 
@@ -36,8 +41,9 @@ export class Context extends Emitter {
 
   async #ask() {
     const { story } = this;
-    if (story.signal.aborted || story.replies.busy || !model.ready || !(await outbox.flush()))
-      return;
+    // Only typing wakes a sleeping model, or an open tab would never let it sleep.
+    const available = model.state === "ready" || (model.usable && this.#readAhead);
+    if (story.signal.aborted || story.replies.busy || !available || !(await outbox.flush())) return;
     this.#request?.abort();
     const { signal } = (this.#request = new AbortController());
     const body = {
