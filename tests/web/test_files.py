@@ -1,18 +1,24 @@
 import gzip
 import re
 
+from tests.support.server import ROOT
+
 BUDGET = 100_000
+STATIC = ROOT / "webui" / "static"
 
 
 def addresses(page):
-    return set(re.findall(r'(?:href|src)="([^"#][^"]*)"', page))
+    return set(re.findall(r'(?:href|src)="(?!#|noscript)([^"]*)"', page))
 
 
 def test_everything_the_page_loads_is_ours_and_fits_the_budget(server):
-    page = server.get("/").text
-    assert len(addresses(page)) > 30
+    named = addresses(server.get("/").text)
+    folder = next(iter(named)).split("/")[1]
+    files = [path.relative_to(STATIC).as_posix() for path in STATIC.rglob("*.*")]
+    on_demand = {f"static/{folder}/{name}" for name in files} - named
+    assert {address.split("/")[3] for address in on_demand} == {"models"}
     total = 0
-    for address in ["", *addresses(page)]:
+    for address in ["", *named, *on_demand]:
         response = server.get(f"/{address}", {"Accept-Encoding": "gzip"})
         assert response.status == 200, address
         assert gzip.decompress(response.body) == server.get(f"/{address}").body

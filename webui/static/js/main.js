@@ -1,8 +1,10 @@
 import { byId } from "./lib/dom.js";
 import { startSidebar } from "./library/sidebar.js";
 import { importWhatIsDropped } from "./library/transfer.js";
+import { quit } from "./quit.js";
 import { navigate } from "./router.js";
 import { catalog } from "./server/catalog.js";
+import { isAdmin } from "./server/http.js";
 import { model } from "./server/model.js";
 import { outbox } from "./server/outbox.js";
 import { showStatus } from "./status.js";
@@ -19,16 +21,20 @@ addEventListener(
 
 byId("appearance").onclick = chooseAppearance;
 byId("shortcuts").onclick = showShortcuts;
+byId("quit").onclick = quit;
 byId("skip").onclick = () =>
   (byId("view").querySelector(".composer textarea, .manuscript textarea") ?? byId("view")).focus();
 libraryDrawer.restore();
 importWhatIsDropped();
 showStatus();
 startSidebar();
-model.check();
+const checked = model.check();
 outbox.start();
 catalog.follow();
 
-addEventListener("hashchange", navigate);
 await catalog.refresh().catch(() => {}); // the view says what is wrong
-navigate();
+await checked;
+addEventListener("hashchange", navigate);
+const needsModel = !location.hash && model.missing && (await isAdmin().catch(() => false));
+if (needsModel) location.replace("#/models");
+else navigate();

@@ -21,18 +21,27 @@ const ROUTES = [
   [/^#\/(characters|personas|lorebooks)$/, shelfView],
   [/^#\/settings$/, settingsView],
   [/^#\/trash$/, trashView],
+  [/^#\/models$/, modelsView],
   [/^/, homeView],
 ];
 
 let leaving = new AbortController();
+let lastStory = "#/";
+
+async function modelsView(signal) {
+  const picker = await import("./models/picker.js").catch(() => {
+    throw new Error("This part of the page could not be fetched. Reload once the server is up.");
+  });
+  return picker.modelsView(signal, lastStory);
+}
 
 function failureView(error, signal) {
-  if (error.passing) setTimeout(() => signal.aborted || navigate(), RETRY_PAUSE);
-  const title = error.passing ? "Waiting for the server" : "This cannot be opened";
-  return {
-    title,
-    content: h("div.scroll", h("div.sheet.stack", h("h1", title), h("p.lede", error.message))),
-  };
+  const waits = error.passing && error.status !== 403;
+  if (waits) setTimeout(() => signal.aborted || navigate(), RETRY_PAUSE);
+  const title = waits ? "Waiting for the server" : "This cannot be opened";
+  const unlock = error.status === 401 && h("button.outline", { onclick: navigate }, "Enter it");
+  const sheet = h("div.sheet.stack", h("h1", title), h("p.lede", error.message), h("div", unlock));
+  return { title, content: h("div.scroll", sheet) };
 }
 
 function present({ content, title, heading, menu, panel, shown }) {
@@ -56,6 +65,7 @@ export async function navigate() {
   // The old view no longer listens, so it must take no more typing while the new one loads.
   byId("view").inert = true;
   const [pattern, view] = ROUTES.find(([candidate]) => candidate.test(location.hash));
+  if (view !== modelsView) lastStory = view === storyView ? location.hash : "#/";
   const result = await view(signal, ...pattern.exec(location.hash).slice(1)).catch((error) =>
     failureView(error, signal),
   );

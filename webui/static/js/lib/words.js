@@ -6,6 +6,11 @@ export function count(amount, one, many = `${one}s`) {
   return `${number(amount)} ${amount === 1 ? one : many}`;
 }
 
+// Chinese and Japanese have no spaces, and are counted by the character.
+const WORD = /[\u3040-\u9fff]|[\p{L}\p{N}][^\s—\u3040-\u9fff]*/gu;
+
+export const wordsIn = (text) => text.match(WORD)?.length ?? 0;
+
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** The start of a text, short enough for a title. */

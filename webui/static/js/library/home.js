@@ -7,12 +7,11 @@ import { call } from "../server/http.js";
 import { MODES } from "../story/modes.js";
 import { avatar } from "../ui/avatar.js";
 import { ask } from "../ui/dialog.js";
+import { shelf } from "../ui/sections.js";
 import { addressOf, displayName, go } from "./kinds.js";
 import { importButton } from "./transfer.js";
 
 const RECENT_SHOWN = 3;
-
-const section = (title, cards) => h("section.stack.tight.shelf", h("h2.eyebrow", title), cards);
 
 /** Resolves to the ids of the cast, or to null if the person thinks better of it. */
 async function chooseCast() {
@@ -93,9 +92,9 @@ export async function homeView(signal) {
       h("h1", "What shall we write?"),
       h("p.lede", "Your words stay on your own machine."),
     ),
-    section("A blank page", h("div.cards.modes", Object.entries(MODES).map(modeCard))),
-    recent.length > 0 && section("Where you left off", h("div.cards", recent.map(recentCard))),
-    section("A place to start", h("div.cards", scenarios.map(scenarioCard))),
+    shelf("A blank page", h("div.cards.modes", Object.entries(MODES).map(modeCard))),
+    recent.length > 0 && shelf("Where you left off", h("div.cards", recent.map(recentCard))),
+    shelf("A place to start", h("div.cards", scenarios.map(scenarioCard))),
     h(
       "div.dropzone.row.wrap",
       h(

@@ -28,7 +28,7 @@ function entry(summary) {
 
 function markCurrent() {
   const place = location.hash.split("/").slice(0, 3).join("/");
-  for (const link of byId("library").querySelectorAll("nav a")) {
+  for (const link of byId("library").querySelectorAll("nav a, #model")) {
     if (link.hash === place) link.ariaCurrent = "page";
     else link.removeAttribute("aria-current");
   }

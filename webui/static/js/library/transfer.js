@@ -50,13 +50,18 @@ function outcome({ file, error, format, documents, unused }) {
   );
 }
 
+async function importFile(file) {
+  // Told here, because a model is gigabytes long and the browser does not say where it lies.
+  if ((await file.slice(0, 4).text()) === "GGUF")
+    throw new Error("This is a model. To load it, open Models and browse to its folder.");
+  return catalog.change("POST", `/import?name=${encodeURIComponent(file.name)}`, file);
+}
+
 async function importFiles(files) {
   const results = [];
   document.body.classList.add("importing");
-  for (const file of files) {
-    const imported = catalog.change("POST", `/import?name=${encodeURIComponent(file.name)}`, file);
-    results.push({ file, ...(await imported.catch((error) => ({ error }))) });
-  }
+  for (const file of files)
+    results.push({ file, ...(await importFile(file).catch((error) => ({ error }))) });
   document.body.classList.remove("importing");
   const first = results.flatMap((result) => result.documents ?? []).find(({ kind }) => KINDS[kind]);
   const title = results.every((result) => result.error) ? "Nothing was imported" : "Imported";

@@ -1,8 +1,6 @@
 // Requests to the server. Addresses are relative, so the page also works under a proxy's sub-path.
 
-import { authorization, askForPassword } from "./password.js";
-
-export const LIBRARY = "api/library";
+import { adminPassword, libraryPassword } from "./password.js";
 
 export class ServerError extends Error {
   /** `status` is 0 when the server could not be reached. */
@@ -24,9 +22,15 @@ async function refusal(response) {
   return new ServerError(response.status, message ?? `The server answered ${response.status}.`);
 }
 
+// Half an emoji is not valid JSON text, and would get a whole batch of writing refused.
+const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
+
+// A header holds bytes, so a password beyond Latin-1 goes as its UTF-8.
+const bearer = (password) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(password))}`;
+
 /** One attempt, whatever its status. `body` is a file, or a value to send as JSON. */
-export async function attempt(method, address, body, signal) {
-  const headers = authorization();
+export async function attempt(method, address, { body, signal, password } = {}) {
+  const headers = password ? { Authorization: bearer(password) } : {};
   if (body !== undefined) {
     const isFile = body instanceof Blob;
     headers["Content-Type"] = isFile ? "application/octet-stream" : "application/json";
@@ -40,22 +44,32 @@ export async function attempt(method, address, body, signal) {
   }
 }
 
-// Half an emoji is not valid JSON text, and would get a whole batch of writing refused.
-const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
-
-/** The successful response to a library request, after asking for the password if need be. */
-export async function request(method, path, body, signal) {
+/** Makes requests under `prefix` that resolve to a successful response, asking for `lock` if need be. */
+const client = (prefix, lock) => async (method, path, body, signal) => {
+  // On the server's own machine, the library's password opens everything.
+  const best = () => lock.value ?? libraryPassword.value;
   for (;;) {
-    const sent = authorization().Authorization;
-    const response = await attempt(method, LIBRARY + path, body, signal);
+    const password = best();
+    const response = await attempt(method, prefix + path, { body, signal, password });
     if (response.ok) return response;
     if (response.status !== 401) throw await refusal(response);
-    if (sent === authorization().Authorization) await askForPassword();
+    if (password === best() && !(await lock.ask())) throw new ServerError(401, lock.reason);
   }
-}
+};
 
-export async function call(method, path, body, signal) {
-  return (await request(method, path, body, signal)).json();
+const parsing =
+  (send) =>
+  async (...request) =>
+    (await send(...request)).json();
+
+export const request = client("api/library", libraryPassword);
+export const call = parsing(request);
+export const callAdmin = parsing(client("api/admin", adminPassword));
+
+/** Whether this browser may manage models without being asked for anything. */
+export async function isAdmin() {
+  const password = adminPassword.value ?? libraryPassword.value;
+  return (await attempt("GET", "api/admin/model", { password })).ok;
 }
 
 /** Server-sent events, through fetch because EventSource cannot send a password. */

@@ -2,35 +2,54 @@ import { h } from "../lib/dom.js";
 import { recall, remember } from "../lib/storage.js";
 import { ask } from "../ui/dialog.js";
 
-let password = recall("password");
-let asking = null;
+class Password {
+  #asking = null;
 
-export function authorization() {
-  if (password === null) return {};
-  // A header holds bytes, so a password beyond Latin-1 goes as its UTF-8.
-  return { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(password))}` };
+  /** An `optional` one may be declined, and is not remembered unless the person says so. */
+  constructor({ key, title, label, reason, optional = false }) {
+    Object.assign(this, { key, title, label, reason, optional, value: recall(key) });
+  }
+
+  /** Resolves to whether one was entered. Requests refused together share one dialog. */
+  ask() {
+    return (this.#asking ??= this.#showDialog().finally(() => (this.#asking = null)));
+  }
+
+  async #showDialog() {
+    const input = h("input.input", {
+      type: "password",
+      autocomplete: "current-password",
+      required: true,
+    });
+    const keep = h("input", { type: "checkbox", checked: !this.optional });
+    const body = [
+      this.value === null
+        ? h("p", this.reason)
+        : h("p.fault", { role: "alert" }, "That password was not accepted. Try again."),
+      h("label.field", this.label, input),
+      h("label.check", keep, "Remember it in this browser"),
+    ];
+    const buttons = { ...(this.optional && { cancel: "Cancel" }), unlock: "Unlock" };
+    let entered;
+    do entered = (await ask(this.title, body, buttons)) === "unlock";
+    while (!entered && !this.optional);
+    this.value = entered ? input.value : null;
+    remember(this.key, keep.checked ? this.value : null);
+    return entered;
+  }
 }
 
-async function showDialog() {
-  const input = h("input.input", {
-    type: "password",
-    autocomplete: "current-password",
-    required: true,
-  });
-  const keep = h("input", { type: "checkbox", checked: true });
-  const body = [
-    password === null
-      ? h("p", "This server was started with --password.")
-      : h("p.fault", { role: "alert" }, "That password was not accepted. Try again."),
-    h("label.field", "Password", input),
-    h("label.check", keep, "Remember it in this browser"),
-  ];
-  while (!(await ask("Unlock the library", body, { unlock: "Unlock" })));
-  password = input.value;
-  remember("password", keep.checked ? password : null);
-}
+export const libraryPassword = new Password({
+  key: "password",
+  title: "Unlock the library",
+  label: "Password",
+  reason: "This server was started with --password.",
+});
 
-/** Resolves once a password has been entered. Requests refused together share one dialog. */
-export function askForPassword() {
-  return (asking ??= showDialog().finally(() => (asking = null)));
-}
+export const adminPassword = new Password({
+  key: "admin-password",
+  title: "Manage the server",
+  label: "Admin password",
+  reason: "From another machine, choosing models and quitting take the server's --adminpassword.",
+  optional: true,
+});

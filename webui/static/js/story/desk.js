@@ -1,8 +1,8 @@
 // The writing screen: it puts a story's page, dock and side panel together, and redraws them.
 
 import { announce, h } from "../lib/dom.js";
-import { perFrame } from "../lib/timing.js";
-import { firstWords } from "../lib/words.js";
+import { afterPause, perFrame } from "../lib/timing.js";
+import { count, firstWords, wordsIn } from "../lib/words.js";
 import { documentMenu, trashNotice } from "../library/actions.js";
 import { displayName } from "../library/kinds.js";
 import { Panel } from "../panel/panel.js";
@@ -18,6 +18,8 @@ import { Manuscript } from "./manuscript.js";
 import { Scroller } from "./scroller.js";
 import { Story } from "./story.js";
 import { Transcript } from "./transcript.js";
+
+const COUNTING_PAUSE = 500;
 
 class Desk {
   constructor(story) {
@@ -41,6 +43,7 @@ class Desk {
       ariaLabel: "Title",
       oninput: () => story.set("name", this.title.value),
     });
+    this.wordCount = isProse && this.#countWords();
     const leaf = h(
       `div.leaf.${story.mode}`,
       this.earlier,
@@ -116,6 +119,17 @@ class Desk {
     replies.follow();
   }
 
+  #countWords() {
+    const { story } = this;
+    const element = h("span.words.hint.figure");
+    const recount = afterPause(COUNTING_PAUSE, () => {
+      element.textContent = count(wordsIn(story.passages.map(({ text }) => text).join("")), "word");
+    });
+    story.on("change", recount);
+    recount();
+    return element;
+  }
+
   #nameIfUnnamed() {
     const { story } = this;
     const name =
@@ -168,7 +182,7 @@ export async function storyView(signal, id, at) {
   catalog.refreshSoon();
   return {
     content: desk.element,
-    heading: desk.title,
+    heading: [desk.title, desk.wordCount],
     menu: documentMenu(story),
     panel: desk.panel,
     shown() {

@@ -2,12 +2,13 @@ import { h, randomId } from "../lib/dom.js";
 
 /**
  * Shows a modal dialog, and resolves to the value of the button that closed it ("" for Escape).
- * `buttons` maps values to labels; the last one is the main one, which Enter presses.
+ * `buttons` maps values to labels; the last one is the main one, which Enter presses, unless it
+ * is "cancel".
  */
 export function ask(title, body, buttons = { done: "Done" }) {
   const heading = h("h2", { id: randomId() }, title);
   const choices = Object.entries(buttons).map(([value, label], index, all) =>
-    index === all.length - 1
+    index === all.length - 1 && value !== "cancel"
       ? h("button.primary", { type: "submit", value }, label)
       : h("button.outline", { onclick: () => dialog.close(value) }, label),
   );

@@ -1,0 +1,50 @@
+// Models as rows of a list: name, size, whether it fits, and the button that loads it.
+
+import { h } from "../lib/dom.js";
+
+const FITS = {
+  gpu: "Fits the GPU",
+  fits: "Fits in memory",
+  tight: "A tight fit",
+  "too large": "Too large for this machine",
+};
+
+export function bytes(amount) {
+  const megabytes = amount / 2 ** 20;
+  if (megabytes >= 1000) return `${(megabytes / 1024).toFixed(1)} GB`;
+  return `${megabytes.toFixed(megabytes < 10 ? 1 : 0)} MB`;
+}
+
+function verbFor({ size_bytes, downloaded_bytes }) {
+  if (downloaded_bytes >= size_bytes) return "Load";
+  return downloaded_bytes ? "Resume" : "Download";
+}
+
+/** `choose(name)` loads one. `label` replaces the button's words, and `badge` marks the row. */
+export function entryRow(entry, choose, { label, badge, primary } = {}) {
+  const { model, name, quant, size_bytes, downloaded_bytes, fit, source, note } = entry;
+  const verb = verbFor(entry);
+  const size = (verb === "Resume" ? `${bytes(downloaded_bytes)} of ` : "") + bytes(size_bytes);
+  const facts = size_bytes ? [size, !name.includes(quant) && quant, source] : ["Saved settings"];
+  const button = h(
+    primary ? "button.primary" : "button.outline",
+    { ariaLabel: label ?? `${verb} ${name}`, onclick: () => choose(model) },
+    label ?? verb,
+  );
+  return h(
+    "li.entry.row",
+    h(
+      "div.grow",
+      h("p", h("span.name", { title: model }, name), badge && h("span.badge", badge)),
+      note && h("p.note", note),
+      h(
+        "p.hint.figure",
+        size_bytes > 0 && h("span.fit", { "data-fit": fit }, FITS[fit], " · "),
+        facts.filter(Boolean).join(" · "),
+      ),
+    ),
+    button,
+  );
+}
+
+export const entryList = (rows) => h("ul.plain.entries", rows);

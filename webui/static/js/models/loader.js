@@ -1,0 +1,68 @@
+// The server's model as its admin sees it, and every way to change it.
+
+import { Emitter } from "../lib/emitter.js";
+import { sleep } from "../lib/timing.js";
+import { callAdmin } from "../server/http.js";
+import { model } from "../server/model.js";
+
+const PAUSE_WHILE_CHANGING = 400;
+const PAUSE_OTHERWISE = 2000;
+
+/** Emits "change" whenever `state` is fetched, and "settled" when a download or a load has ended. */
+export class Loader extends Emitter {
+  state = null; // docs/models.md describes it
+  contextSize = undefined; // for the next load, once the person has chosen one
+  #commands = 0;
+
+  get loaded() {
+    return this.state.status === "ready" || this.state.status === "asleep";
+  }
+
+  /** Resolves once there is a state, and follows it until `signal` aborts. */
+  async open(signal) {
+    this.state = await callAdmin("GET", "/model", undefined, signal);
+    this.#follow(signal);
+    return this;
+  }
+
+  /** With no `name`, the model that is loaded now. */
+  load(name) {
+    return this.#command("load", { model: name, context_size: this.contextSize });
+  }
+
+  cancel() {
+    return this.#command("cancel", {});
+  }
+
+  unload() {
+    return this.#command("unload", {});
+  }
+
+  async #command(verb, body) {
+    const state = await callAdmin("POST", `/model/${verb}`, body);
+    this.#commands++;
+    this.#take(state, true);
+  }
+
+  async #follow(signal) {
+    while (!signal.aborted) {
+      await sleep(this.state.change ? PAUSE_WHILE_CHANGING : PAUSE_OTHERWISE);
+      const commands = this.#commands;
+      try {
+        const state = await callAdmin("GET", "/model", undefined, signal);
+        if (commands === this.#commands) this.#take(state, Boolean(this.state.change));
+      } catch (error) {
+        if (!error.passing) return; // the banner says when the server is away
+      }
+    }
+  }
+
+  #take(state, wasChanging) {
+    this.state = state;
+    this.emit("change");
+    if (wasChanging && !state.change) {
+      model.check();
+      this.emit("settled");
+    }
+  }
+}

@@ -1,0 +1,129 @@
+// Choosing a model: the first screen of a first run. The router fetches this folder on demand.
+
+import { announce, fill, h, icon, keepingFocus } from "../lib/dom.js";
+import { callAdmin } from "../server/http.js";
+import { shelf } from "../ui/sections.js";
+import { currentCard, nextSize } from "./current.js";
+import { bytes, entryList, entryRow } from "./entries.js";
+import { browseFolders } from "./folders.js";
+import { Loader } from "./loader.js";
+import { progressCard } from "./progress.js";
+
+function shelves({ unfinished, found, recommended, starter }, { state, loaded }, load) {
+  const rows = (entries) => entryList(entries.map((entry) => entryRow(entry, load)));
+  const others = found.filter(({ model }) => !loaded || model !== state.path);
+  const browse = async () => {
+    const chosen = await browseFolders();
+    if (chosen) await load(chosen);
+  };
+  const best = { badge: "Best for this machine", primary: !loaded && found.length === 0 };
+  return [
+    unfinished.length > 0 && shelf("Unfinished downloads", rows(unfinished)),
+    shelf(
+      "On this machine",
+      others.length > 0 && rows(others),
+      h(
+        "div.dropzone.row.wrap",
+        h(
+          "p",
+          found.length
+            ? "Have one somewhere else?"
+            : "No GGUF file is in the folders of koboldish, Hugging Face or LM Studio.",
+        ),
+        h("button.outline", { onclick: browse }, icon("folder"), "Browse folders"),
+      ),
+    ),
+    recommended.length > 0 &&
+      shelf(
+        "Recommended, from Hugging Face",
+        entryList(recommended.map((entry, index) => entryRow(entry, load, index ? {} : best))),
+      ),
+    shelf("A quick trial", entryList(entryRow(starter, load, { label: "Try the starter" }))),
+  ];
+}
+
+/** The box for a model that no list has. */
+function anyModel(load) {
+  const input = h("input.input.grow", {
+    ariaLabel: "Model to load",
+    placeholder: "owner/repo[:quant]",
+    required: true,
+    spellcheck: false,
+    autocapitalize: "off",
+    oninput: () => fill(outcome),
+  });
+  const outcome = h("div", { role: "status" });
+  const explaining = (action) => async (event) => {
+    event.preventDefault();
+    if (!input.reportValidity()) return;
+    // Windows' "Copy as path" adds quotation marks.
+    await action(input.value.trim().replace(/^"(.*)"$/, "$1")).catch((error) =>
+      fill(outcome, h("p.fault", error.message)),
+    );
+  };
+  const listSizes = async (name) => {
+    fill(outcome, h("p.hint", "Asking Hugging Face…"));
+    const answer = await callAdmin("GET", `/models/repository?name=${encodeURIComponent(name)}`);
+    const row = (entry) =>
+      entryRow(entry, load, { badge: entry.model === answer.default && "Default" });
+    fill(outcome, entryList(answer.models.map(row)));
+  };
+  return shelf(
+    "Any other",
+    h(
+      "form.row.wrap.any",
+      { onsubmit: explaining(load) },
+      input,
+      h("button.outline", { onclick: explaining(listSizes) }, "List sizes"),
+      h("button.outline", { type: "submit" }, "Load"),
+    ),
+    h("p.hint", "A repository or an address on Hugging Face, or a path on the server's machine."),
+    outcome,
+  );
+}
+
+/** `back` is where the person came from. */
+export async function modelsView(signal, back) {
+  const loader = await new Loader().open(signal);
+  const fetchOffer = () => callAdmin("GET", "/models", undefined, signal);
+  const offer = await fetchOffer();
+  let hadModel = loader.loaded;
+
+  const progress = progressCard(loader);
+  const load = async (name) => {
+    await loader.load(name);
+    progress.focus({ preventScroll: true });
+  };
+  const heading = h("h1", { tabIndex: -1 }, "Choose a model");
+  const fault = h("p.fault.loaded", { role: "alert" });
+  const lists = h("div.stack.roomy", { tabIndex: -1 }, shelves(offer, loader, load));
+  const showFault = () => {
+    if (fault.textContent !== loader.state.error) fault.textContent = loader.state.error;
+  };
+  showFault();
+  loader.on("change", showFault);
+  loader.on("settled", async () => {
+    if (loader.loaded && !loader.state.error) {
+      announce(`${loader.state.name} is ready.`);
+      if (!hadModel) return void (location.hash = back);
+    }
+    hadModel = loader.loaded;
+    heading.focus();
+    const offer = await fetchOffer();
+    keepingFocus(lists, () => fill(lists, shelves(offer, loader, load)));
+  });
+
+  const gpu = offer.gpu_bytes ? `, and ${bytes(offer.gpu_bytes)} on its GPU` : "";
+  const lede = `It runs on the server's machine, which has ${bytes(offer.memory_bytes)} of memory${gpu}.`;
+  const sheet = h(
+    "div.sheet.models.stack",
+    h("header.stack.tight", heading, h("p.lede", lede)),
+    progress,
+    fault,
+    currentCard(loader, back),
+    lists,
+    anyModel(load),
+    nextSize(loader),
+  );
+  return { title: "Models", content: h("div.scroll", sheet) };
+}

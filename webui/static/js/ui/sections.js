@@ -1,0 +1,5 @@
+import { h } from "../lib/dom.js";
+
+/** A part of a page, under a small heading. */
+export const shelf = (title, ...content) =>
+  h("section.stack.tight.shelf", h("h2.eyebrow", title), content);
