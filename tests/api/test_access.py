@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from koboldish.api.guesses import FREE_GUESSES, Guesses
 from koboldish.api.jobs import Client, Jobs
 from koboldish.api.routing import Access
 from koboldish.engine.request import Request
+from koboldish.runtime import Runtime
 from koboldish.settings.declared import Settings
 from tests.support.kobold import GENERATE, PERF
 from tests.support.server import serve
@@ -52,14 +54,18 @@ CALLERS = {
 
 
 @pytest.fixture
-def guarded(monkeypatch):
-    """The real table and checks, with handlers that do nothing: some would delete things."""
+def harmless(monkeypatch):
+    """The real table, with handlers that do nothing: some would delete things."""
 
     async def passed(request):
         return {}
 
     table = [replace(route, handler=passed) for route in app.ROUTE_TABLE]
     monkeypatch.setattr(app, "ROUTE_TABLE", table)
+
+
+@pytest.fixture
+def guarded(harmless):
     with serve(
         password="sésame",
         adminpassword="root",
@@ -69,16 +75,38 @@ def guarded(monkeypatch):
         yield server
 
 
+def every_spelling():
+    """Each method and path that the table declares, with its level."""
+    for route in app.ROUTE_TABLE:
+        methods = ("GET", "HEAD") if route.method == "GET" else (route.method,)
+        for method, path in product(methods, route.paths):
+            yield method, re.sub(r"\{.*?\}", "1", path), route.access
+
+
+def test_no_route_is_registered_outside_the_table(tmp_path):
+    router = app.create_app(Runtime(Settings(datadir=str(tmp_path)))).router
+    registered = [
+        (r.method, re.sub(r"\{.*?\}", "1", r.resource.canonical)) for r in router.routes()
+    ]
+    assert sorted(registered) == sorted((method, path) for method, path, _ in every_spelling())
+
+
 @pytest.mark.parametrize("caller", CALLERS)
 def test_every_route(guarded, caller):
     headers, statuses = CALLERS[caller]
     expected = dict(zip(Access, statuses, strict=True))
-    for route in app.ROUTE_TABLE:
-        for path in route.paths:
-            response = guarded.request(route.method, re.sub(r"\{.*?\}", "1", path), None, headers)
-            assert response.status == expected[route.access], (route.method, path)
-            readable = "Origin" in headers and response.status != 403
-            assert ("Access-Control-Allow-Origin" in response.headers) == readable
+    for method, path, access in every_spelling():
+        response = guarded.request(method, path, None, headers)
+        assert response.status == expected[access], (method, path)
+        readable = "Origin" in headers and response.status != 403
+        assert ("Access-Control-Allow-Origin" in response.headers) == readable
+
+
+def test_cors_for_everyone_still_leaves_out_the_library_and_admin_routes(harmless):
+    with serve(cors=("*",)) as server:
+        for method, path, access in every_spelling():
+            status = server.request(method, path, None, {"Origin": "https://evil.example"}).status
+            assert status == (403 if access in (Access.OWN_PAGE, Access.ADMIN) else PASSED), path
 
 
 def test_the_docs_list_the_open_routes():
@@ -184,6 +212,14 @@ def test_the_wait_doubles_and_is_forgotten():
     now += 600
     guesses.record_wrong("stranger", b"later")
     assert guesses.seconds_to_wait("stranger") == 0
+
+
+def test_another_address_of_one_ipv6_network_must_wait_too():
+    guesses = Guesses(lambda: 0)
+    for guess in range(FREE_GUESSES + 1):
+        guesses.record_wrong(f"2001:db8::{guess}", bytes([guess]))
+    assert guesses.seconds_to_wait("2001:db8::beef") == 2
+    assert guesses.seconds_to_wait("2001:db8:0:1::beef") == 0
 
 
 def test_a_guessed_genkey_is_no_use_from_another_address(engine):
