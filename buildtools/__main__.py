@@ -17,10 +17,11 @@ COMMANDS = {
     "test": ("lint, check types and test; other arguments go to pytest", ["run", "test"]),
     "smoke": ("test dist/koboldish; other arguments go to pytest", ["run", "test"]),
     "clients": ("test with the real SillyTavern and others; needs Node.js", ["run", "test"]),
+    "gpu": ("test on the GPU that setup chose; other arguments go to pytest", ["run", "test"]),
     "bench": ("run the benchmarks; other arguments go to them", ["run"]),
     "mingw": ("compile the C++ for Windows, as a check", ["run"]),
 }
-PASS_ARGUMENTS_ON = ("test", "smoke", "clients", "bench")
+PASS_ARGUMENTS_ON = ("test", "smoke", "clients", "gpu", "bench")
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -66,9 +67,9 @@ def main(arguments: list[str]) -> None:
             checks.lint_and_test(rest)
         case "smoke":
             checks.smoke_test(EXECUTABLE, rest)
-        case "clients":
+        case "clients" | "gpu":
             shim.set_up_checkout()
-            checks.check_clients(rest)
+            checks.check_apart("clients" if options.command == "clients" else "devices", rest)
         case "bench":
             shim.set_up_checkout()
             environment.hand_over("bench", rest)

@@ -24,9 +24,9 @@ def smoke_test(executable: Path, pytest_arguments: Sequence[str]) -> None:
     _run_all([["pytest", "executable/tests", *pytest_arguments]])
 
 
-def check_clients(pytest_arguments: Sequence[str]) -> None:
-    """These install other projects and take minutes, so the everyday suite leaves them out."""
-    _run_all([["pytest", "tests/clients", "-o", "python_files=check_*.py", *pytest_arguments]])
+def check_apart(folder: str, pytest_arguments: Sequence[str]) -> None:
+    """The everyday suite leaves out files named check_*: they need other projects, or a GPU."""
+    _run_all([["pytest", f"tests/{folder}", "-o", "python_files=check_*.py", *pytest_arguments]])
 
 
 def _run_all(commands: Sequence[Sequence[str]]) -> None:

@@ -72,9 +72,8 @@ class Handle:
         return self._pointer
 
     def close(self) -> None:
-        pointer, self._pointer = self._pointer, None
-        if pointer is not None:
-            ffi.release(pointer)
+        """Frees it at once or, if another thread is in a call that uses it, as that returns."""
+        self._pointer = None
 
     def __enter__(self) -> Self:
         return self

@@ -1,12 +1,15 @@
 """A context and its sequences. One thread at a time may use them."""
 
 from array import array
+from collections.abc import Iterator
 from collections.abc import Sequence as Items
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from koboldish.llama.align import Run, common_prefix, token_pointer
-from koboldish.llama.binding import Handle, LlamaError, Pointer, call_for_bytes, check, ffi, lib
-from koboldish.llama.model import Model
+from koboldish.llama.binding import LlamaError, Pointer, call_for_bytes, check, ffi, lib
+from koboldish.llama.limits import default_threads
+from koboldish.llama.model import Dependent, Model, OutOfMemoryError, ran_out_of_memory
 from koboldish.llama.options import ContextOptions
 
 MAX_OUTPUTS = 64  # rows of logits in one batch
@@ -19,35 +22,40 @@ class Feed(NamedTuple):
     outputs: int = 0  # how many of the last tokens give logits
 
 
-class Context(Handle):
+@contextmanager
+def packed_context_options(options: ContextOptions, sequences: int) -> Iterator[Pointer]:
+    """A kb_context_options, whose pointers hold inside the block."""
+    fields = {
+        "cells": options.size + _RESTORE_CELLS,
+        "sequences": sequences,
+        "batch_size": options.batch_size,
+        "max_outputs": MAX_OUTPUTS,
+        "threads": options.threads or default_threads(),
+        "batch_threads": options.batch_threads,
+        "kv_type": ffi.new("char[]", options.kv_type.encode()),
+        "flash_attention": -1 if options.flash_attention is None else options.flash_attention,
+        "reduced_window": options.reduced_window,
+        "offload_kv": options.offload_kv,
+        "rope_base": options.rope_base,
+        "rope_scale": options.rope_scale,
+    }
+    yield ffi.new("kb_context_options *", fields)
+
+
+class Context(Dependent):
     def __init__(self, model: Model, options: ContextOptions, sequences: int = 1) -> None:
         self.model = model
         self.options = options
-        kv_type = ffi.new("char[]", options.kv_type.encode())
-        fields = {
-            "cells": options.size + _RESTORE_CELLS,
-            "sequences": sequences,
-            "batch_size": options.batch_size,
-            "max_outputs": MAX_OUTPUTS,
-            "threads": options.threads,
-            "batch_threads": options.batch_threads,
-            "kv_type": kv_type,
-            "flash_attention": -1 if options.flash_attention is None else options.flash_attention,
-            "reduced_window": options.reduced_window,
-            "rope_base": options.rope_base,
-            "rope_scale": options.rope_scale,
-        }
         opened, info = ffi.new("kb_context **"), ffi.new("kb_context_info *")
         try:
-            packed = ffi.new("kb_context_options *", fields)
-            check(lib.kb_context_open(model.pointer, packed, opened, info))
+            with packed_context_options(options, sequences) as packed:
+                check(lib.kb_context_open(model.pointer, packed, opened, info))
         except LlamaError as error:
-            raise LlamaError(
+            raise (OutOfMemoryError if ran_out_of_memory(error) else LlamaError)(
                 f"Cannot make a context of {options.size} tokens: {error}. "
                 "Try a smaller --contextsize, or another --quantkv."
             ) from None
-        super().__init__(opened[0], lib.kb_context_close)
-        model.dependents.add(self)
+        super().__init__(model, opened[0], lib.kb_context_close)
         self.threads: int = info.threads
         self.max_span: int = info.max_span
         self.can_shift: bool = info.can_shift

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from koboldish.llama.binding import Handle, check, ffi, lib
-from koboldish.llama.model import Model
+from koboldish.llama.binding import check, ffi, lib
+from koboldish.llama.limits import default_threads
+from koboldish.llama.model import Dependent, Model
 
 
 def embedding_frame(model: Model) -> tuple[list[int], list[int]]:
@@ -14,11 +15,12 @@ def embedding_frame(model: Model) -> tuple[list[int], list[int]]:
     return [first[0]] if first[0] >= 0 else [], [last[0]] if last[0] >= 0 else []
 
 
-class EmbeddingContext(Handle):
+class EmbeddingContext(Dependent):
     def __init__(self, model: Model, size: int, threads: int) -> None:
         info, opened = ffi.new("kb_embedding_info *"), ffi.new("kb_embedding_context **")
+        threads = threads or default_threads()
         check(lib.kb_embedding_context_open(model.pointer, size, threads, info, opened))
-        super().__init__(opened[0], lib.kb_embedding_context_close)
+        super().__init__(model, opened[0], lib.kb_embedding_context_close)
         self.max_texts: int = info.max_texts
         self.width: int = info.width
 

@@ -1,20 +1,76 @@
 """A loaded GGUF: its weights, vocabulary and metadata."""
 
 import os
+import re
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from weakref import WeakSet
 
-from koboldish.errors import InvalidInputError
-from koboldish.llama.binding import Handle, call_for_bytes, check, ffi, lib, take_bytes, utf8
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.llama.binding import (
+    Handle,
+    LlamaError,
+    Pointer,
+    call_for_bytes,
+    check,
+    ffi,
+    lib,
+    take_bytes,
+    utf8,
+)
 from koboldish.llama.options import ModelOptions
 
 
+class OutOfMemoryError(LlamaError):
+    """A smaller share for the device, or a smaller context, may work."""
+
+
+def ran_out_of_memory(error: KoboldishError) -> bool:
+    """llama.cpp says so only in its log, and each back end in its own words."""
+    pattern = r"(failed|unable) to alloc|alloc\w* .*failed|out ?of ?\w* ?memory|bad_alloc"
+    return bool(re.search(pattern, str(error), re.IGNORECASE))
+
+
+class Dependent(Handle):
+    """A handle that points into a model. It closes with the model, and is freed before it."""
+
+    def __init__(self, model: "Model", pointer: Pointer, free: Callable[[Pointer], None]) -> None:
+        weights = model.pointer
+
+        def free_before(pointer: Pointer, _weights: Pointer = weights) -> None:
+            free(pointer)
+
+        super().__init__(pointer, free_before)
+        model.dependents.add(self)
+
+
+@contextmanager
+def packed_model_options(options: ModelOptions) -> Iterator[Pointer]:
+    """A kb_model_options, whose pointers hold inside the block."""
+
+    def lines(entries: Iterable[str]) -> Pointer:
+        return ffi.new("char[]", utf8("\n".join(entries)))
+
+    placement = options.placement
+    fields = {
+        "mmap": options.mmap,
+        "mlock": options.mlock,
+        "vocabulary_only": options.vocabulary_only,
+        "overrides": lines(options.overrides),
+        "devices": lines(placement.devices),
+        "gpu_layers": placement.layers if placement.devices else 0,
+        "tensor_split": ffi.new("float[]", [*placement.shares, *[0] * len(placement.devices)]),
+        "tensor_places": lines(placement.tensor_places),
+    }
+    yield ffi.new("kb_model_options *", fields)
+
+
 class Model(Handle):
-    """Safe to share between threads, until it is closed."""
+    """Safe to share between threads."""
 
     def __init__(
         self,
@@ -58,6 +114,11 @@ class Model(Handle):
     def architecture(self) -> str:
         return self.metadata.get("general.architecture", "")
 
+    @property
+    def layers(self) -> int:
+        """As llama.cpp counts them when it places them: the output is one."""
+        return int(self.metadata.get(f"{self.architecture}.block_count", 0)) + 1
+
     def tokenize(
         self, text: str, *, add_bos: bool = False, parse_special: bool = True
     ) -> list[int]:
@@ -92,23 +153,19 @@ class Model(Handle):
         def report(fraction: float, _: object) -> bool:
             return on_progress is None or on_progress(fraction)
 
-        overrides = ffi.new("char[]", utf8("\n".join(self.options.overrides)))
         callback = ffi.callback("bool(float, void *)", report)
-        options = {
-            "mmap": self.options.mmap,
-            "mlock": self.options.mlock,
-            "vocabulary_only": self.options.vocabulary_only,
-            "overrides": overrides,
-            "on_progress": callback,
-        }
         opened = ffi.new("kb_model **")
         try:
-            path = os.fsencode(self.path)
-            check(lib.kb_model_open(path, ffi.new("kb_model_options *", options), opened))
-        except InvalidInputError as error:
-            raise InvalidInputError(
-                f"Cannot load {self.path}: {error}. Download it again or choose another model."
-            ) from None
+            with packed_model_options(self.options) as options:
+                options.on_progress = callback
+                check(lib.kb_model_open(os.fsencode(self.path), options, opened))
+        except KoboldishError as error:
+            cause = f"Cannot load {self.path}: {error}."
+            if ran_out_of_memory(error):
+                raise OutOfMemoryError(f"{cause} Choose a smaller model.") from None
+            if " --override" in str(error):
+                raise
+            raise InvalidInputError(f"{cause} Download it again or choose another model.") from None
         super().__init__(opened[0], lib.kb_model_close)
 
     def _add_lora(self, adapter: Path, strength: float) -> None:

@@ -5,7 +5,18 @@ from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Which devices hold which weights. The CPU has the rest."""
+
+    devices: tuple[str, ...] = ()
+    layers: int = -1  # counted from the output; negative: all
+    shares: tuple[float, ...] = ()  # of each device; none: by their free memory
+    tensor_places: tuple[str, ...] = ()  # each as pattern=device
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelOptions:
+    placement: Placement = Placement()
     mmap: bool = True
     mlock: bool = False
     vocabulary_only: bool = False
@@ -17,10 +28,11 @@ class ModelOptions:
 class ContextOptions:
     size: int = 8192
     batch_size: int = 512
-    threads: int = 0  # 0: one for each physical core
+    threads: int = 0  # 0: one for each physical performance core that the process may use
     batch_threads: int = 0  # 0: as many as `threads`
     kv_type: str = "f16"  # a ggml type name
     flash_attention: bool | None = None  # None: wherever the device has it
     reduced_window: bool = False  # a sliding-window model keeps only its window
+    offload_kv: bool = True  # the KV cache goes to the devices that hold its layers
     rope_base: float = 0  # 0: the model's own
     rope_scale: float = 0

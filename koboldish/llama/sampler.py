@@ -7,8 +7,8 @@ from dataclasses import fields
 from typing import Any
 
 from koboldish.errors import InvalidInputError
-from koboldish.llama.binding import Handle, Pointer, check, ffi, lib, utf8
-from koboldish.llama.model import Model
+from koboldish.llama.binding import Pointer, check, ffi, lib, utf8
+from koboldish.llama.model import Dependent, Model
 from koboldish.llama.sampler_settings import Grammar, SamplerSettings, ThinkingBudget
 from koboldish.llama.token import Candidate, SampledToken
 
@@ -18,7 +18,7 @@ _INT32_MAX = 2**31 - 1
 _FLOAT32_MAX = 3.4e38
 
 
-class Sampler(Handle):
+class Sampler(Dependent):
     """For one thread at a time. Each has a random stream of its own."""
 
     def __init__(self, model: Model, settings: SamplerSettings) -> None:
@@ -27,7 +27,6 @@ class Sampler(Handle):
         self._model = model
         self._sampled = ffi.new("kb_sampled *")
         self._open()
-        model.dependents.add(self)
         if settings.grammar:
             self._set_grammar(settings.grammar)
         if settings.thinking_budget:
@@ -83,7 +82,7 @@ class Sampler(Handle):
         opened = ffi.new("kb_sampler **")
         native = ffi.new("kb_sampler_settings *", values)
         check(lib.kb_sampler_open(self._model.pointer, native, opened))
-        super().__init__(opened[0], lib.kb_sampler_close)
+        super().__init__(self._model, opened[0], lib.kb_sampler_close)
 
     def _set_grammar(self, grammar: Grammar) -> None:
         gbnf = utf8(grammar.gbnf)

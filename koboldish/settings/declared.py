@@ -106,7 +106,7 @@ class _Devices:
     usecuda: tuple[str | int, ...] | None = setting(
         None,
         "WORD",
-        "Use CUDA or ROCm. Words: a GPU's number, lowvram, rowsplit.",
+        "Use CUDA or ROCm. Words: a GPU's number, lowvram.",
         "--usecublas",
         "--usehipblas",
         bare=(),
@@ -121,15 +121,15 @@ class _Devices:
     tensor_split: Shares = setting(
         (), "SHARE", "Each device's share of the layers.", "--tensor-split", "-ts"
     )
-    splitmode: Literal["layer", "row", "none"] = setting(
+    splitmode: Literal["layer", "none", "row", "tensor"] = setting(
         "layer",
-        "layer|row|none",
+        "layer|none",
         "How devices share a model. none: --maingpu takes it all.",
         "--split-mode",
         "-sm",
     )
     maingpu: Layers = setting(
-        -1, "N", "The main device, with --splitmode row or none.", "--main-gpu", "-mg"
+        -1, "N", "The one GPU to use, with --splitmode none.", "--main-gpu", "-mg"
     )
     lowvram: bool = switch("Keep the KV cache in main memory.", "--no-kv-offload", "-nkvo")
     moecpu: Annotated[int, Meta(ge=0, le=9999)] = setting(

@@ -50,6 +50,7 @@ def _context_options(settings: Settings) -> ContextOptions:
         kv_type=_NUMBERED_KV_TYPES.get(settings.quantkv, settings.quantkv),
         flash_attention=False if settings.noflashattention else settings.flashattention or None,
         reduced_window=settings.useswa,
+        offload_kv=not (settings.lowvram or "lowvram" in (settings.usecuda or ())),
         rope_base=base,
         rope_scale=scale,
     )

@@ -16,11 +16,12 @@ typedef struct {
     int32_t sequences;
     int32_t batch_size;
     int32_t max_outputs;
-    int32_t threads;          // 0: one for each physical core
+    int32_t threads;
     int32_t batch_threads;    // 0: as many as `threads`
     const char * kv_type;
     int32_t flash_attention;  // 1, 0, or -1 for wherever the device has it
     bool reduced_window;
+    bool offload_kv;          // keep the KV cache beside the layers, not in main memory
     float rope_base;
     float rope_scale;
 } kb_context_options;

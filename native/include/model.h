@@ -13,6 +13,11 @@ typedef struct {
     bool vocabulary_only;
     const char * overrides;              // key=type:value, one on each line
     bool (*on_progress)(float, void *);  // may be NULL; false cancels the load
+
+    const char * devices;        // a name on each line; none: the CPU alone
+    int32_t gpu_layers;          // negative: all
+    const float * tensor_split;  // a share for each device; all 0: by their free memory
+    const char * tensor_places;  // pattern=device, one on each line
 } kb_model_options;
 
 typedef struct {

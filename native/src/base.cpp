@@ -6,6 +6,8 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 namespace {
 
@@ -21,6 +23,16 @@ void on_log(ggml_log_level level, const char * text, void *) {
     if (log_shown && level != GGML_LOG_LEVEL_DEBUG) {
         std::fputs(text, stderr);
     }
+}
+
+// llama.cpp cannot go on without a worker, and gives up on a thread where nothing can catch it.
+void on_abort(const char * message) {
+    if (std::strstr(message, "Remote RPC server")) {
+        std::fputs("Error: An RPC worker stopped or its connection broke, and it held part of the "
+                   "model. Start the worker again, and then koboldish.\n", stderr);
+        std::_Exit(EXIT_FAILURE);
+    }
+    std::fprintf(stderr, "Error: llama.cpp gave up: %s\n", message);
 }
 
 } // namespace
@@ -40,6 +52,7 @@ const char * kb_last_error(void) { return last_error; }
 kb_status kb_start(const char * folder) {
     return kb::guard([&] {
         llama_log_set(on_log, nullptr);
+        ggml_set_abort_callback(on_abort);
         kb_show_log(false);
         // Left to itself, llama_backend_init would also search the working directory.
         ggml_backend_load_all_from_path(folder);

@@ -1,46 +1,12 @@
 // Opening a context, and decoding.
 #include "context_handle.h"
+#include "params.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace {
 
 constexpr int32_t MAX_SPAN = 256;
-
-ggml_type kv_type_named(const char * name) {
-    for (ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1,
-                           GGML_TYPE_Q5_0, GGML_TYPE_Q4_1, GGML_TYPE_Q4_0}) {
-        if (std::strcmp(name, ggml_type_name(type)) == 0) {
-            return type;
-        }
-    }
-    throw kb::InvalidInput(std::string("'") + name + "' is no KV cache type; use f16, q8_0 or q4_0");
-}
-
-llama_context_params context_params(const kb_context_options & options, int32_t sequence_ids) {
-    llama_context_params params = llama_context_default_params();
-    params.n_ctx = options.cells;
-    params.n_seq_max = sequence_ids;
-    params.n_batch = params.n_ubatch = std::max(options.batch_size, sequence_ids);
-    params.n_outputs_max = std::max(options.max_outputs, sequence_ids);
-    params.n_outputs_max_per_seq = 0;
-    params.n_threads = options.threads > 0 ? options.threads : common_cpu_get_num_math();
-    params.n_threads_batch = options.batch_threads > 0 ? options.batch_threads : params.n_threads;
-    params.type_k = kv_type_named(options.kv_type);
-    // Without flash attention llama.cpp cannot read a quantized V.
-    params.type_v = options.flash_attention == 0 ? GGML_TYPE_F16 : params.type_k;
-    params.flash_attn_type = static_cast<llama_flash_attn_type>(options.flash_attention);
-    params.swa_full = !options.reduced_window;
-    params.rope_freq_base = options.rope_base;
-    params.rope_freq_scale = options.rope_scale;
-    if (options.rope_scale != 0) {
-        params.rope_scaling_type = LLAMA_ROPE_SCALING_TYPE_LINEAR;
-    }
-    params.kv_unified = true;
-    params.no_perf = true;
-    return params;
-}
 
 void attach_threads(kb_context & handle, const llama_context_params & params) {
     common_params common;
@@ -65,7 +31,7 @@ void open(kb_context & handle, const kb_context_options & options) {
     const bool has_state = llama_model_is_recurrent(model) || llama_model_is_hybrid(model) ||
                            (window > 0 && options.reduced_window);
     const int32_t ids_each = has_state ? 1 : window > 0 ? 3 : 2;
-    const auto params = context_params(options, options.sequences * ids_each + 1);
+    const auto params = kb::context_params(options, options.sequences * ids_each + 1);
 
     handle.context.reset(llama_init_from_model(model, params));
     if (!handle.context) {

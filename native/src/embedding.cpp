@@ -72,7 +72,7 @@ kb_status kb_embedding_context_open(const kb_model * model, int32_t size, int32_
         params.n_ctx = params.n_batch = params.n_ubatch = GGML_PAD(size, TEXTS_PER_BATCH);
         params.n_seq_max = info->max_texts;
         params.kv_unified = true;
-        params.n_threads = threads > 0 ? threads : common_cpu_get_num_math();
+        params.n_threads = threads;
         params.n_threads_batch = params.n_threads;
         *context = new kb_embedding_context{model, open_context(*model, params), info->width};
     });

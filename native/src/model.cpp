@@ -1,30 +1,9 @@
 #include "model_handle.h"
+#include "params.h"
 
 #include <common.h>
 
-#include <sstream>
-
 namespace {
-
-std::vector<llama_model_kv_override> parse_overrides(const char * lines) {
-    std::vector<llama_model_kv_override> overrides;
-    std::istringstream stream(lines);
-    for (std::string line; std::getline(stream, line);) {
-        if (!string_parse_kv_override(line.c_str(), overrides)) {
-            throw kb::InvalidInput("the override '" + line +
-                                   "' is not key=type:value, with type int, float, bool or str");
-        }
-    }
-    overrides.emplace_back().key[0] = '\0';
-    return overrides;
-}
-
-llama_load_mode load_mode(const kb_model_options & options) {
-    if (options.mlock) {
-        return options.mmap ? LLAMA_LOAD_MODE_MMAP_MLOCK : LLAMA_LOAD_MODE_MLOCK;
-    }
-    return options.mmap ? LLAMA_LOAD_MODE_AUTO : LLAMA_LOAD_MODE_NONE;
-}
 
 // The first error is the cause; the later ones only say that loading failed.
 std::string first_logged_error() {
@@ -55,15 +34,9 @@ void kb::check_token(const kb_model & model, llama_token token) {
 
 kb_status kb_model_open(const char * path, const kb_model_options * options, kb_model ** model) {
     return kb::guard([&] {
-        const auto overrides = parse_overrides(options->overrides);
-        llama_model_params params = llama_model_default_params();
-        params.load_mode = load_mode(*options);
-        params.vocab_only = options->vocabulary_only;
-        params.kv_overrides = overrides.data();
-        params.progress_callback = options->on_progress;
-
+        const kb::ModelParams wanted(*options);
         auto handle = std::make_unique<kb_model>();
-        handle->model.reset(llama_model_load_from_file(path, params));
+        handle->model.reset(llama_model_load_from_file(path, wanted.params));
         if (!handle->model) {
             throw kb::InvalidInput(first_logged_error());
         }

@@ -1,0 +1,98 @@
+"""Loads a model and its engine onto the devices, with less on them if their memory runs out."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from koboldish.devices.choice import choose_devices
+from koboldish.devices.placing import Plan, describe, plans
+from koboldish.devices.rpc import connect_workers
+from koboldish.engine.engine import MAX_PARALLEL, Engine
+from koboldish.engine.options import EngineOptions
+from koboldish.llama.devices import Device, local_gpus
+from koboldish.llama.fitting import fit
+from koboldish.llama.limits import default_threads
+from koboldish.llama.model import Model, OutOfMemoryError
+from koboldish.llama.options import ModelOptions, Placement
+from koboldish.settings.declared import Settings
+from koboldish.settings.options import MIB, engine_options, model_options
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Model
+    engine: Engine | None  # None if the model cannot write
+    placement: str  # where it runs and why, as a sentence
+
+
+@contextmanager
+def open_model(
+    path: Path,
+    settings: Settings,
+    cache_folder: Path,
+    *,
+    draft: Path | None = None,
+    on_progress: Callable[[float], bool] | None = None,
+) -> Iterator[Loaded]:
+    loader = _Loader(path, draft, settings, engine_options(settings, cache_folder), on_progress)
+    devices, why_none = choose_devices(settings, local_gpus(), connect_workers(settings.rpc))
+    *earlier, last = loader.plans(devices) if devices else [Plan(Placement(), why_none)]
+    for plan in (*earlier, last):
+        with ExitStack() as resources:
+            try:
+                model, engine = loader.load(plan.placement, resources)
+            except OutOfMemoryError as error:
+                if plan is last:
+                    raise
+                log.debug("%s", error)
+                log.warning("Memory ran out. Trying again with fewer layers off the CPU.")
+                continue
+            threads = loader.options.context.threads or default_threads()
+            placement = describe(plan, devices, model.layers, threads)
+            log.info("%s", placement)
+            yield Loaded(model, engine, placement)
+            return
+
+
+@dataclass(frozen=True)
+class _Loader:
+    path: Path
+    draft: Path | None
+    settings: Settings
+    options: EngineOptions
+    on_progress: Callable[[float], bool] | None
+
+    def plans(self, devices: list[Device]) -> Iterator[Plan]:
+        with Model(
+            self.path, replace(model_options(self.settings), vocabulary_only=True, loras=())
+        ) as header:
+            return plans(self.settings, devices, header.layers, self._fit)
+
+    def load(self, placement: Placement, resources: ExitStack) -> tuple[Model, Engine | None]:
+        model = resources.enter_context(Model(self.path, self._placed(placement), self.on_progress))
+        if not model.generates:
+            return model, None
+        draft = None
+        if self.draft:
+            beside = Placement(devices=placement.devices, layers=self.settings.draftgpulayers)
+            options = ModelOptions(placement=beside, mmap=model.options.mmap)
+            draft = resources.enter_context(Model(self.draft, options, self.on_progress))
+        return model, resources.enter_context(Engine(model, self.options, draft))
+
+    def _fit(self, placement: Placement) -> Placement | None:
+        lanes = 2 if self.options.guidance else 1
+        return fit(
+            self.path,
+            self._placed(placement),
+            replace(self.options.context, size=self.options.context.size * lanes),
+            sequences=min(self.options.parallel, MAX_PARALLEL) * lanes,
+            margin_bytes=self.settings.autofitpadding * MIB,
+            draft=self.draft if self.settings.draftgpulayers else None,
+        )
+
+    def _placed(self, placement: Placement) -> ModelOptions:
+        return replace(model_options(self.settings), placement=placement)

@@ -1,0 +1,38 @@
+"""llama.cpp's estimate of how much of a model its devices can hold."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from koboldish.llama.binding import check, ffi, lib, take_bytes
+from koboldish.llama.context import packed_context_options
+from koboldish.llama.model import packed_model_options
+from koboldish.llama.options import ContextOptions, ModelOptions, Placement
+
+
+def fit(
+    path: Path,
+    options: ModelOptions,
+    context: ContextOptions,
+    sequences: int,
+    margin_bytes: int,
+    draft: Path | None = None,
+) -> Placement | None:
+    """None if nothing fits, or if the options already settle too much to adjust."""
+    shares = ffi.new("float[]", len(options.placement.devices))
+    fitting = ffi.new("kb_fitting *", {"tensor_split": shares})
+    paths = os.fsencode(path), os.fsencode(draft or "")
+    with (
+        packed_model_options(options) as model_options,
+        packed_context_options(context, sequences) as context_options,
+    ):
+        check(lib.kb_fit(*paths, model_options, context_options, margin_bytes, fitting))
+    places = take_bytes(fitting.tensor_places).decode().splitlines()
+    if not fitting.fits:
+        return None
+    return replace(
+        options.placement,
+        layers=fitting.gpu_layers,
+        shares=tuple(shares),
+        tensor_places=tuple(places),
+    )

@@ -1,0 +1,19 @@
+// How much of a model its devices can hold.
+#pragma once
+
+#include "context.h"
+
+KB_BEGIN
+
+typedef struct {
+    bool fits;
+    int32_t gpu_layers;        // negative: all
+    float * tensor_split;      // the caller's, with room for a share for each device
+    kb_bytes * tensor_places;  // as in kb_model_options
+} kb_fitting;
+
+// Reads only the files' headers. `draft_path` may be empty. Not safe beside another load.
+kb_status kb_fit(const char * path, const char * draft_path, const kb_model_options * model,
+                 const kb_context_options * context, size_t margin_bytes, kb_fitting * fitting);
+
+KB_END
