@@ -20,6 +20,7 @@ class ModelOptions:
     mmap: bool = True
     mlock: bool = False
     vocabulary_only: bool = False
+    repack: bool = True  # copy weights into the CPU's fastest layout
     loras: tuple[tuple[Path, float], ...] = ()  # each adapter with its strength
     overrides: tuple[str, ...] = ()  # GGUF metadata, each as key=type:value
 

@@ -11,6 +11,7 @@ typedef struct {
     bool mmap;
     bool mlock;
     bool vocabulary_only;
+    bool repack;                         // copy weights into the CPU's fastest layout
     const char * overrides;              // key=type:value, one on each line
     bool (*on_progress)(float, void *);  // may be NULL; false cancels the load
 

@@ -108,6 +108,7 @@ kb::ModelParams::ModelParams(const kb_model_options & options)
 
     params.load_mode = load_mode(options);
     params.vocab_only = options.vocabulary_only;
+    params.use_extra_bufts = options.repack;
     params.kv_overrides = overrides.data();
     params.progress_callback = options.on_progress;
     params.devices = devices.data();
