@@ -1,12 +1,35 @@
 """The web client as a person meets it, by role and label."""
 
-from playwright.sync_api import expect
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
 
 from koboldish.stories.documents import new_id
 from tests.support.library import OpenStory, call
 
 # Short replies that never end early.
 BRIEF = {"max_length": 6, "ban_eos_token": True, "banned_tokens": ["\n", ">"]}
+PATIENCE = 60_000
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+@contextmanager
+def chromium():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
+    assert path, "The tests of the page need chromium on PATH."
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
 
 
 def create(server, kind, **fields):

@@ -1,33 +1,17 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from tests.support.browser import Tab
+from tests.support.browser import PATIENCE, Tab, chromium
 from tests.support.server import serve
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 DESKTOP = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
-PATIENCE = 60_000
 
 
 @pytest.fixture(scope="package")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-    assert path, "The tests of the page need chromium on PATH."
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="package")

@@ -43,7 +43,7 @@ function following(loader, content) {
 export function currentCard(loader, back) {
   return following(loader, () => {
     if (!loader.loaded) return null;
-    const { status, name, path, context_size, trained_context } = loader.state;
+    const { status, name, path, placement, context_size, trained_context } = loader.state;
     const apply = h("button.outline", { onclick: () => loader.load() }, "Reload with this size");
     const offer = () => (apply.hidden = (loader.contextSize ?? context_size) === context_size);
     offer();
@@ -54,6 +54,7 @@ export function currentCard(loader, back) {
         h("p.eyebrow", status === "asleep" ? "Asleep until it is needed" : "Loaded"),
         h("h2.name", name),
         h("p.hint", path, trained_context > 0 && ` · trained on ${number(trained_context)} tokens`),
+        placement && h("p.hint", placement),
       ),
       sizeField(loader, offer),
       h(
