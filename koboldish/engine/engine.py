@@ -15,6 +15,7 @@ from koboldish.engine.drafting import Drafter, DraftModel, ModelDrafter, NgramDr
 from koboldish.engine.events import Event, Finished
 from koboldish.engine.generation import Generation
 from koboldish.engine.job import Job
+from koboldish.engine.options import MAX_PARALLEL as MAX_PARALLEL
 from koboldish.engine.options import EngineOptions
 from koboldish.engine.order import Order, context_limit, make_order, reply_room
 from koboldish.engine.reply import Reply
@@ -26,7 +27,6 @@ from koboldish.llama.model import Model
 from koboldish.llama.sampler import Sampler
 from koboldish.llama.sampler_settings import SamplerSettings
 
-MAX_PARALLEL = 16
 _MAX_READ_AHEADS = 16
 
 
@@ -38,10 +38,7 @@ class Engine:
             )
         self.model, self.options = model, options
         self.context_size = options.context.size
-        parallel = min(max(options.parallel, 1), MAX_PARALLEL)
-        lanes = 2 if options.guidance else 1
-        sized = replace(options.context, size=self.context_size * lanes)
-        self._context = Context(model, sized, sequences=parallel * lanes)
+        self._context = Context(model, options.sized_context, options.sequences)
         try:
             self._warm_up()
             self._draft = None
@@ -52,7 +49,7 @@ class Engine:
             self._context.close()
             raise
         self.can_splice = self._cache.can_splice and options.cache.reuse is Reuse.SPLICE
-        self._scheduler = Scheduler(self._context, parallel)
+        self._scheduler = Scheduler(self._context, options.sequences // options.lanes)
         self._commands: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._lock = threading.Lock()  # orders closing against new commands
         self._jobs: set[Job] = set()

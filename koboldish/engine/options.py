@@ -1,10 +1,12 @@
 """How to run an engine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from koboldish.engine.request import Reuse
 from koboldish.llama.options import ContextOptions
+
+MAX_PARALLEL = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,3 +29,16 @@ class EngineOptions:
     ngram_drafts: bool = True  # unless there is a draft model
     draft_tokens: int = 8  # the most that a draft model guesses at a time
     idle_seconds: float = 3  # the lull after which a doubtful splice is read again
+
+    @property
+    def lanes(self) -> int:
+        """The sequences that one request may need: with guidance, a second one."""
+        return 2 if self.guidance else 1
+
+    @property
+    def sequences(self) -> int:
+        return min(max(self.parallel, 1), MAX_PARALLEL) * self.lanes
+
+    @property
+    def sized_context(self) -> ContextOptions:
+        return replace(self.context, size=self.context.size * self.lanes)

@@ -6,13 +6,14 @@ from pathlib import Path
 import psutil
 
 from koboldish.engine.cache.span import Span
+from koboldish.llama.limits import memory_bytes
 
 GIB = 1 << 30
 _FADING_SECONDS = 3600
 
 
 def default_ram_bytes() -> int:
-    return min(psutil.virtual_memory().available // 3, 16 * GIB)
+    return min(psutil.virtual_memory().available // 3, memory_bytes() // 3, 16 * GIB)
 
 
 def default_disk_bytes(folder: Path, already_used: int) -> int:
