@@ -9,14 +9,26 @@ from koboldish.llama.token import SampledToken
 from koboldish.stories import probabilities
 from koboldish.stories.probabilities import Token
 from koboldish.stories.prompt.layout import Rendered
+from koboldish.stories.sentences import sentence_ends
 from koboldish.stories.tree import Node
 
 
 class Reply:
     def __init__(
-        self, node: Node, opening: Sequence[Token], prompt: Rendered, *, tidy: bool
+        self,
+        node: Node,
+        opening: Sequence[Token],
+        prompt: Rendered,
+        *,
+        tidy: bool,
+        enough_tokens: int,
     ) -> None:
-        """`tidy` is for a message, which unlike a Story's passage has no spaces at its ends."""
+        """`tidy` is for a message, which unlike a Story's passage has no spaces at its ends.
+
+        Once it has `enough_tokens`, it is complete at the next end of a sentence.
+        """
+        self.complete = False
+        self._enough_tokens = enough_tokens
         self.node = node
         self.saved_text = node.text
         self._opening = opening
@@ -28,6 +40,10 @@ class Reply:
 
     def feed(self, event: Text) -> tuple[str, str]:
         """The text and the reasoning that are new."""
+        if self.node.text and len(self._sampled) >= self._enough_tokens:
+            self.complete = self.complete or sentence_ends(self._raw, event.text)
+        if self.complete:
+            return "", ""
         self._raw += event.text
         self._sampled += event.tokens
         if not self._splitter:

@@ -13,6 +13,7 @@ from koboldish.stories.documents import Mode
 from koboldish.stories.prompt.build import Reader, StoryPrompt, build_prompt
 from koboldish.stories.prompt.pieces import Cue
 from koboldish.stories.scene import Scene
+from koboldish.stories.sentences import last_stretch
 
 _RIVALS = 6
 _ENGINE_TOKENS = 2  # a BOS and a separator
@@ -38,6 +39,11 @@ class Stage:
     def reply_tokens(self) -> int:
         limit = self.engine.reply_limit(self.request.max_tokens, self.request.max_context)
         return max(1, min(limit, self.context_size // 2))
+
+    def enough_tokens(self, mode: Mode) -> int:
+        """How long a reply must be before it may stop at a sentence's end."""
+        runs_out = mode is Mode.INSTRUCT or self.request.sampling.ban_end_tokens
+        return self.reply_tokens if runs_out else last_stretch(self.reply_tokens)
 
     def prepare(self, scene: Scene, cue: Cue) -> tuple[StoryPrompt, Request]:
         """Blocks."""

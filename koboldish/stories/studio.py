@@ -110,7 +110,7 @@ class Studio:
         self._readings[story] = (request, self._spawn(self._read(story, request, stage)))
 
     async def _read(self, story: str, request: Request, stage: Stage) -> None:
-        unfinished = False
+        unfinished = True
         try:
             async with stage.generate(request) as generation:
                 async for event in generation:
@@ -120,7 +120,9 @@ class Studio:
         except KoboldishError as error:
             log.debug("A draft was not read ahead: %s", error)  # Send will report it
         finally:
-            if unfinished:  # or the page's bar would stand still for ever
+            _, successor = self._readings.get(story, (None, None))
+            if unfinished and successor in (None, asyncio.current_task()):
+                # Or the page's bar would stand still for ever.
                 self._library.publish(story, progress_event(Progress(0, 0, 0), ahead=True))
 
     def _stop_reading(self, story: str) -> None:

@@ -78,7 +78,13 @@ class Writing:
             generated=True,
         )
         nodes = [replace(first, id=id, slot=plan.slot or id) for id in self.ids]
-        tidy = scene.story.mode is not Mode.STORY
+        new_reply = partial(
+            Reply,
+            opening=plan.opening,
+            prompt=prompt.fit.rendered,
+            tidy=scene.story.mode is not Mode.STORY,
+            enough_tokens=self._stage.enough_tokens(scene.story.mode),
+        )
         async with AsyncExitStack() as stack:
             request = dataclasses.replace(request, choices=len(nodes))
             self._generation = await stack.enter_async_context(self._stage.generate(request))
@@ -86,7 +92,7 @@ class Writing:
             self._stack = stack.pop_all()
         self._timers = prompt.timers
         for choice, node in enumerate(nodes):
-            self.replies[choice] = Reply(node, plan.opening, prompt.fit.rendered, tidy=tidy)
+            self.replies[choice] = new_reply(node)
             self._publish(writing_event(node))
         if self._stopped:
             self.stop()
@@ -119,7 +125,10 @@ class Writing:
                         await self._library.run(self._save_progress)
                         saved = time.monotonic()
                 case Finished():
-                    await self._finish(event.choice, event.ending, event.usage)
+                    ending = Ending.LENGTH if self.replies[event.choice].complete else event.ending
+                    await self._finish(event.choice, ending, event.usage)
+            if self.replies and all(reply.complete for reply in self.replies.values()):
+                self._generation.abort()
 
     async def _finish(
         self, choice: int, ending: Ending | None, usage: Usage | None, error: str | None = None

@@ -60,6 +60,18 @@ def test_a_chat_stops_before_the_next_speaker_and_can_be_continued(server, engin
     assert [token["text"] for token in tokens] == ["No", ".", " Never", "."]
 
 
+@pytest.mark.parametrize(("whole_length", "ending"), [(False, " Two."), (True, " Two. Three and")])
+def test_a_reply_near_its_length_stops_at_a_sentence(server, engine, whole_length, ending):
+    story = OpenStory(server, sampling={"max_length": 40, "ban_eos_token": whole_length})
+    story.add("Zero.")
+    engine.force(" One|.|" + " and|" * 34 + " Two|.| Three| and| four")
+    events = story.reply()
+    reply = story.shown()[-1]
+    assert reply["text"] == streamed(events) == " One." + " and" * 34 + ending
+    assert events[-1]["ending"] == "length"
+    assert "".join(token["text"] for token in story.tokens(reply["id"])) == reply["text"]
+
+
 def test_an_empty_retry_gives_the_old_reply_back(server, engine):
     adventure = OpenStory(server, mode="adventure")
     action = adventure.add("look")
@@ -100,8 +112,11 @@ def test_alternatives_are_siblings_and_an_order_may_be_repeated(server):
     assert story.call("GET", "") == before
 
 
-@pytest.mark.parametrize("mode", ["story", "adventure", "chat", "instruct"])
-def test_a_draft_that_was_read_ahead_leaves_nothing_to_read(server, engine, mode):
+@pytest.mark.parametrize(
+    ("mode", "role"),
+    [("story", "user"), ("adventure", "system"), ("chat", "user"), ("instruct", "user")],
+)
+def test_a_draft_that_was_read_ahead_leaves_nothing_to_read(server, engine, mode, role):
     entries = [{"keys": ["fox"], "content": f"Fox {n}.", "probability": 50} for n in range(4)]
     call(server, "PUT", "/lorebooks/foxes", {"fields": {"entries": entries}})
     story = OpenStory(
@@ -116,11 +131,12 @@ def test_a_draft_that_was_read_ahead_leaves_nothing_to_read(server, engine, mode
     with story.listen() as stream:
         events = stream.events()
         next(events)
-        view = story.call("POST", "/context", {"draft": draft, "read_ahead": True})
+        order = {"draft": draft, "draft_role": role, "read_ahead": True}
+        view = story.call("POST", "/context", order)
         next(e for e in events if e["type"] == "progress" and e["read"] == e["to_read"])
     assert view["start"] and 100 < view["tokens"] == sum(part["tokens"] for part in view["parts"])
 
-    story.add(draft)
+    story.add(draft, role=role)
     usage = story.reply()[-1]["usage"]
     assert (usage["prompt_tokens"], usage["truncated_tokens"]) == (view["tokens"], 0)
     assert usage["read_tokens"] <= 1
