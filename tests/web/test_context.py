@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import create, create_story, stored
-from tests.support.library import LIBRARY
+from tests.support.browser import BRIEF, create, create_story, stored
+from tests.support.library import LIBRARY, OpenStory
 
 
 def test_the_context_view_explains_the_prompt(tab, server):
@@ -45,18 +45,21 @@ def test_notes_and_sampling_reach_the_server(tab, server):
     )
 
 
-def test_a_draft_is_read_before_it_is_sent(tab, server):
-    story = create_story(server, ["Tell me of the tides.", "They come and go."], mode="instruct")
-    tab.open_story(story)
-    draft = "And what do the fishermen of the northern islands do while the water is out?"
-    with server.open("GET", f"{LIBRARY}/stories/{story}/events") as stream:
+def test_a_full_context_is_read_on_opening_and_a_draft_before_it_is_sent(tab, server):
+    texts = [f"On day {day} the tide came in and went out." for day in range(30)]
+    sampling = BRIEF | {"max_context_length": 256}
+    story = create_story(server, texts, mode="instruct", sampling=sampling)
+    with OpenStory(server, story).listen() as stream:
         events = stream.events()
         next(events)
-        tab.composer.fill(draft)
-        next(e for e in events if e.get("ahead") and e["read"] == e["to_read"])
+        readings = (e for e in events if e.get("ahead") and e["read"] == e["to_read"] > 0)
+        tab.open_story(story)
+        assert next(readings)["read"] > 150
+        tab.composer.fill("And what do the fishermen of the islands do while the water is out?")
+        next(readings)
     tab.write("Send")
     usage = server.post(f"{LIBRARY}/stories/{story}/context").json()["last"]
-    assert usage["prompt_tokens"] > 30
+    assert usage["prompt_tokens"] > 200
     assert usage["read_tokens"] <= 2
     tab.show_panel("Context")
     expect(tab.panel).to_contain_text(f"Reused as it was{usage['exact_tokens']}")

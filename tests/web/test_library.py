@@ -43,6 +43,9 @@ def test_a_dropped_card_is_imported_as_text_and_exported_whole(tab):
 
     drop(tab, "noise.bin", "\0\1\2\3\0\0\4" * 50)
     expect(tab.dialog).to_contain_text("Nothing was imported")
+    tab.press("Done")
+    drop(tab, "model.gguf", "GGUF\3\0\0\0")
+    expect(tab.dialog).to_contain_text("This is a model")
 
 
 def test_editors_save_as_you_type(tab, server):

@@ -42,6 +42,7 @@ def test_story_edits_keep_what_follows_and_can_be_undone(tab, server):
     expect(tab.manuscript).to_have_value("One two three.")
     tab.page.keyboard.press("Control+Shift+z")
     expect(tab.manuscript).to_have_value("Only who three.")
+    expect(tab.page.get_by_text("3 words")).to_be_visible()
 
     tab.page.keyboard.press("Control+a")
     tab.page.keyboard.press("Delete")
@@ -154,3 +155,11 @@ def test_another_candidate_begins_a_branch(tab, server):
     tab.page.get_by_role("application").press("ArrowRight")
     tab.page.keyboard.press("Enter")
     expect(tab.dialog.get_by_role("button").first).to_be_focused()
+
+    tab.page.keyboard.press("Escape")
+    tab.page.keyboard.type("Z!")
+    expect(tab.manuscript).to_have_value(re.compile("Z!$"))
+    tab.press("Token probabilities")
+    tab.page.locator(".token").first.click()
+    expect(tab.dialog).to_be_visible()
+    expect(tab.visit("trash").dialog).to_have_count(0)

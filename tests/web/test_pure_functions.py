@@ -95,6 +95,21 @@ def test_markdown_survives_a_model_stuck_on_one_mark(render, unit):
 
 
 @pytest.mark.parametrize(
+    ("text", "words"), [("", 0), ("“It’s late—go,” *she* said - twice.", 6), ("夜が OK", 3)]
+)
+def test_words_are_counted(load, text, words):
+    assert load("lib/words.js").evaluate("({ wordsIn }, text) => wordsIn(text)", text) == words
+
+
+def test_calls_that_never_pause_are_still_answered(load):
+    script = """({ afterPause }) => new Promise((answered) => {
+        setTimeout(answered, 30_000, false);
+        setInterval(afterPause(60_000, () => answered(true), 50), 20);
+    })"""
+    assert load("lib/timing.js").evaluate(script)
+
+
+@pytest.mark.parametrize(
     ("mode", "text", "shown"),
     [
         ("chat", "\"It's *'odd'*,\" I said, \"but—\" `'a'`", "“It’s ‘odd’,” I said, “but—” 'a'"),

@@ -15,7 +15,7 @@ routes = LibraryRoutes()
 
 
 class Control(NamedTuple):
-    """The limits are those of a useful slider. `help` is only for where the API's would mislead."""
+    """The limits are those of a useful slider. `help` replaces the API's, which is terse."""
 
     label: str
     type: str
@@ -25,8 +25,10 @@ class Control(NamedTuple):
     help: str = ""
 
 
-def _number(label: str, low: float = 0, high: float = 1, step: float = 0.01) -> Control:
-    return Control(label, "number", low, high, step)
+def _number(
+    label: str, low: float = 0, high: float = 1, step: float = 0.01, help: str = ""
+) -> Control:
+    return Control(label, "number", low, high, step, help)
 
 
 def _integer(label: str, low: int, high: int, help: str = "") -> Control:
@@ -38,41 +40,82 @@ _GROUPS: dict[str, dict[str, Control]] = {
         "max_length": _integer(
             "Reply length", 0, 4096, "Tokens to write at most. 0: what suits the story's mode."
         ),
-        "temperature": _number("Temperature", 0, 3, 0.05),
-        "min_p": _number("Min-P"),
+        "temperature": _number(
+            "Temperature", 0, 3, 0.05, help="Low keeps to the likeliest words; high takes chances."
+        ),
+        "min_p": _number(
+            "Min-P",
+            help="Drops words far less likely than the best. Raise it if the text gets wild.",
+        ),
     },
     "Repetition": {
-        "dry_multiplier": _number("DRY strength", 0, 5, 0.05),
+        "dry_multiplier": _number(
+            "DRY strength", 0, 5, 0.05, help="Discourages repeating a phrase word for word. 0: off."
+        ),
         "dry_base": _number("DRY base", 1, 4, 0.05),
         "dry_allowed_length": _integer("DRY allowed length", 0, 20),
         "dry_penalty_last_n": _integer("DRY range", 0, 32768),
         "dry_sequence_breakers": Control(
             "DRY breakers", "strings", help="Text that ends a repeat."
         ),
-        "rep_pen": _number("Repetition penalty", 1, 2),
+        "rep_pen": _number(
+            "Repetition penalty",
+            1,
+            2,
+            help="Discourages any word used lately. Above 1.15 it harms grammar. 1: off.",
+        ),
         "rep_pen_range": _integer("Penalty range", 1, 8192),
-        "rep_pen_slope": _number("Penalty slope"),
+        "rep_pen_slope": _number(
+            "Penalty slope", help="Below 1, older words are penalised less. 1: off."
+        ),
         "presence_penalty": _number("Presence penalty", -2, 2, 0.05),
         "frequency_penalty": _number("Frequency penalty", -2, 2, 0.05),
     },
     "Cutting unlikely words": {
         "top_k": _integer("Top-K", 0, 300),
         "top_p": _number("Top-P"),
-        "top_a": _number("Top-A"),
-        "tfs": _number("Tail-free"),
-        "typical": _number("Typical"),
-        "nsigma": _number("Top-nσ", 0, 5, 0.05),
+        "top_a": _number(
+            "Top-A", help="Drops unlikely words, harder when the model is sure. 0: off."
+        ),
+        "tfs": _number(
+            "Tail-free", help="Drops the long tail of about equally unlikely words. 1: off."
+        ),
+        "typical": _number(
+            "Typical", help="Keeps words about as surprising as the model expects. 1: off."
+        ),
+        "nsigma": _number(
+            "Top-nσ",
+            0,
+            5,
+            0.05,
+            help="Keeps words close to the best, at any temperature. Lower is stricter. 0: off.",
+        ),
     },
     "Variety": {
-        "xtc_probability": _number("XTC probability"),
+        "xtc_probability": _number(
+            "XTC probability",
+            help="How often the most obvious words are ruled out, against clichés. 0: off.",
+        ),
         "xtc_threshold": _number("XTC threshold", 0, 0.5),
         "dynatemp_range": _number("Dynamic temperature", 0, 2, 0.05),
         "dynatemp_exponent": _number("Dynamic exponent", 0, 5, 0.05),
-        "smoothing_factor": _number("Smoothing", 0, 3),
+        "smoothing_factor": _number(
+            "Smoothing", 0, 3, help="Evens out the best words and pushes down the rest. 0: off."
+        ),
         "smoothing_curve": _number("Smoothing curve", 1, 3, 0.05),
-        "adaptive_target": _number("Adaptive-P target", -1, 1),
+        "adaptive_target": _number(
+            "Adaptive-P target",
+            -1,
+            1,
+            help="Favours words of about this probability. 0 or less: off.",
+        ),
         "adaptive_decay": _number("Adaptive-P decay", 0.01, 0.99),
-        "mirostat": _integer("Mirostat", 0, 2),
+        "mirostat": _integer(
+            "Mirostat",
+            0,
+            2,
+            "Version 1 or 2 holds surprise steady, in place of the others. 0: off.",
+        ),
         "mirostat_tau": _number("Mirostat tau", 0, 10, 0.1),
         "mirostat_eta": _number("Mirostat eta"),
     },
@@ -80,7 +123,9 @@ _GROUPS: dict[str, dict[str, Control]] = {
         "stop_sequence": Control("Stop at", "strings"),
         "banned_tokens": Control("Banned phrases", "strings"),
         "ban_eos_token": Control(
-            "Never end early", "boolean", help="Write the whole reply length. A Story always does."
+            "Never end early",
+            "boolean",
+            help="Write the whole reply length, even if that breaks off mid-sentence.",
         ),
         "logit_bias": Control("Token biases", "object"),
         "grammar": Control("Grammar", "text"),

@@ -62,6 +62,7 @@ function present({ content, title, heading, menu, panel, shown }) {
 export async function navigate() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
+  for (const floating of document.querySelectorAll("[popover]")) floating.remove();
   // The old view no longer listens, so it must take no more typing while the new one loads.
   byId("view").inert = true;
   const [pattern, view] = ROUTES.find(([candidate]) => candidate.test(location.hash));

@@ -13,12 +13,13 @@ export const wordsIn = (text) => text.match(WORD)?.length ?? 0;
 
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** A text without its Markdown, for a line in a list. */
+export const unmarked = (text) => text.replace(/[*`]+|(?<!\S)(?:#+|>) /g, "").trim();
+
 /** The start of a text, short enough for a title. */
 export function firstWords(text) {
-  const [sentence] = text
-    .slice(0, 200)
-    .replace(/[*_#`>"“”]/g, "")
-    .trim()
+  const [sentence] = unmarked(text.slice(0, 200))
+    .replace(/[_"“”]/g, "")
     .split(/[.!?](?:\s|$)|[\n。]/);
   const letters = [...sentence];
   return letters.length <= 40

@@ -1,7 +1,7 @@
 // The first screen: a blank page in any mode, or a scenario to step into.
 
 import { h, icon, randomId } from "../lib/dom.js";
-import { ago } from "../lib/words.js";
+import { ago, unmarked } from "../lib/words.js";
 import { catalog } from "../server/catalog.js";
 import { call } from "../server/http.js";
 import { MODES } from "../story/modes.js";
@@ -74,7 +74,7 @@ function recentCard(summary) {
   const parts = [
     h("span.hint", ago(summary.updated)),
     h("span.name.clip", displayName(summary)),
-    h("span.blurb.brief", summary.preview),
+    h("span.blurb.brief", unmarked(summary.preview)),
   ];
   return h("a.card", { href: addressOf(summary) }, parts);
 }

@@ -2,7 +2,7 @@
 
 import { announce, byId, fill, h, keepingFocus } from "../lib/dom.js";
 import { afterPause } from "../lib/timing.js";
-import { ago, capitalized, count } from "../lib/words.js";
+import { ago, capitalized, count, unmarked } from "../lib/words.js";
 import { catalog } from "../server/catalog.js";
 import { call } from "../server/http.js";
 import { outbox } from "../server/outbox.js";
@@ -20,7 +20,7 @@ function entry(summary) {
     h(
       "a",
       { href: addressOf(summary) + (node ? `/${node}` : "") },
-      h("span.name.clip", name.trim() || preview.trim() || displayName(summary)),
+      h("span.name.clip", name.trim() || unmarked(preview) || displayName(summary)),
       h("span.hint", snippet || `${what} · ${ago(updated)}`),
     ),
   );

@@ -1,6 +1,7 @@
 // Every fork along the text, latest first, with the ways not taken.
 
 import { fill, h, keepingFocus } from "../lib/dom.js";
+import { unmarked } from "../lib/words.js";
 import { difference } from "../story/text-change.js";
 import { panelDrawer } from "../ui/drawers.js";
 
@@ -13,11 +14,10 @@ function excerpt(node, siblings) {
   const wordings = siblings.filter((sibling) => sibling.slot === node.slot);
   const other = wordings[wordings.indexOf(node) - 1] ?? wordings[1];
   const from = Math.max(0, (difference(other?.text ?? "", node.text)?.start ?? 0) - EXCERPT / 3);
-  const text = node.text
-    .slice(from, from + EXCERPT)
-    .toWellFormed()
-    .trim();
-  return `${from > 0 ? "…" : ""}${text}${from + EXCERPT < node.text.length ? "…" : ""}`;
+  let text = node.text.slice(from, from + EXCERPT).toWellFormed();
+  if (from > 0) text = text.replace(/^(?:\S{0,15}\s+)?/, "…");
+  if (from + EXCERPT < node.text.length) text = text.replace(/(?:\s+\S{0,15})?$/, "…");
+  return unmarked(text);
 }
 
 function fork(story, title, parent) {
@@ -27,7 +27,12 @@ function fork(story, title, parent) {
       panelDrawer.dismiss();
       story.emit("reveal", node.id);
     };
-    const kind = node.slot !== node.id ? "edit" : node.generated ? "model" : "you";
+    const kind =
+      node.slot !== node.id
+        ? "edit"
+        : node.generated
+          ? "model"
+          : node.role !== "assistant" && "you";
     const ariaCurrent = story.tree.chosen(parent) === node.id;
     return h(
       "li",

@@ -14,6 +14,8 @@ const TOOLS = {
   odds: "Token probabilities",
 };
 
+const TOKENS_A_SECOND = 100; // of reading, until the server has measured it
+
 // These also show a word, where there is room.
 const WORDS = { retry: "Retry", continue: "Continue", alternatives: "Alternatives" };
 
@@ -95,13 +97,16 @@ export class Dock {
   #drawProgress() {
     const { progress } = this.story.replies;
     // A short read is over before a bar could be taken in.
-    this.progress.hidden = !progress || (this.progress.hidden && (progress.seconds_left ?? 1) < 1);
+    this.progress.hidden =
+      !progress ||
+      (this.progress.hidden && (progress.seconds_left ?? progress.to_read / TOKENS_A_SECOND) < 1);
     if (!progress) return;
-    const what = `${progress.ahead ? "Reading ahead" : "Reading"}: ${number(progress.read)} of ${count(progress.to_read, "token")}`;
-    this.reading.textContent =
-      progress.seconds_left === null
-        ? what
-        : `${what}, about ${duration(progress.seconds_left)} left`;
-    Object.assign(this.bar, { max: progress.to_read, value: progress.read });
+    const { ahead, read, to_read, seconds_left } = progress;
+    const time = seconds_left === null ? "" : `, about ${duration(seconds_left)}`;
+    const left = `${count(to_read - read, "token")}${time} left`;
+    this.reading.textContent = `${ahead ? "Reading ahead" : "Reading"}: ${left}`;
+    // Each new draft takes over where the last one got to, and the bar should not start again.
+    const max = Math.max(to_read, (ahead && this.context.report?.tokens) || 0);
+    Object.assign(this.bar, { max, value: max - to_read + read });
   }
 }

@@ -34,6 +34,7 @@ export class Manuscript {
     this.element = h("div.manuscript.prose", this.input, this.backdrop);
     this.excerpt = new Excerpt(story, (node) => node.text.length / CHARACTERS_SHOWN);
     story.replies.on("start", () => this.endBurst());
+    addEventListener("keydown", (event) => this.#leaveOddsToType(event), { signal: story.signal });
   }
 
   elementOf(id) {
@@ -81,6 +82,16 @@ export class Manuscript {
     const fresh = Boolean(node.generated) && node === story.passages.at(-1);
     mark.element.classList.toggle("fresh", fresh && horizon === null && !story.showsOdds);
     return mark;
+  }
+
+  /** The textarea takes the focus while the key is still going down, so the letter is not lost. */
+  #leaveOddsToType({ key, ctrlKey, metaKey, altKey, target }) {
+    const isLetter = /^\S$/u.test(key) && !(ctrlKey || metaKey || altKey);
+    if (!this.story.showsOdds || !isLetter || target.closest("input, textarea, select, dialog"))
+      return;
+    this.story.present({ showsOdds: false });
+    this.draw();
+    this.input.focus({ preventScroll: true });
   }
 
   /** Turns what was typed into edits of the passages it touched. */
