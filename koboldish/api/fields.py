@@ -10,6 +10,8 @@ from koboldish.engine.request import Reuse
 
 MAX_LIST_LENGTH = 4096
 MAX_PHRASE_LENGTH = 4096
+MAX_LIST_CHARACTERS = 250_000
+MAX_DRY_BREAKERS = 256  # llama.cpp searches the whole vocabulary for each
 MAX_LOGPROBS = 20
 
 Number = Annotated[float, Meta(ge=-1e6, le=1e6)]

@@ -47,6 +47,7 @@ class StalledError(Exception):
 async def while_moving(position: Callable[[], int | None]) -> AsyncIterator[None]:
     """Ends the block once `position` has stood still. None means that the transfer is over."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def look(before: int | None, unmoved: int) -> None:
         nonlocal timer

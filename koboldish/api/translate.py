@@ -3,11 +3,18 @@
 import asyncio
 import json
 import logging
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from koboldish.api.bodies import convert, parse_json, to_number
-from koboldish.api.fields import MAX_LOGPROBS, GenerationFields
+from koboldish.api.fields import (
+    MAX_DRY_BREAKERS,
+    MAX_LIST_CHARACTERS,
+    MAX_LOGPROBS,
+    GenerationFields,
+)
 from koboldish.api.placeholders import fill_placeholders
 from koboldish.engine.request import Request
 from koboldish.errors import InvalidInputError
@@ -20,6 +27,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_LOGPROBS = 5
 MAX_BIAS = 100
+_BAN = -math.inf
 SEEDS = 2**32 - 1  # llama.cpp takes the last 32-bit value to mean "random"
 
 
@@ -27,10 +35,25 @@ async def to_request(
     runtime: Runtime, fields: GenerationFields, prompt: str | Sequence[int]
 ) -> Request:
     """Token ids go in verbatim. For what the fields do not cover, `replace` on the result."""
-    return await asyncio.to_thread(_to_request, runtime, fields, prompt)
+    return (await to_requests(runtime, fields, [prompt]))[0]
 
 
-def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequence[int]) -> Request:
+async def to_requests(
+    runtime: Runtime, fields: GenerationFields, prompts: Iterable[str | Sequence[int]]
+) -> list[Request]:
+    """One for each prompt. They share the rest, which may be large."""
+
+    def translate() -> list[Request]:
+        shared = _without_prompt(runtime, fields)
+        requests = [replace(shared, prompt=p, verbatim=not isinstance(p, str)) for p in prompts]
+        if not fields.replace_instruct_placeholders:
+            return requests
+        return [fill_placeholders(each, lambda: runtime.instruct_tags) for each in requests]
+
+    return await asyncio.to_thread(translate)
+
+
+def _without_prompt(runtime: Runtime, fields: GenerationFields) -> Request:
     engine = runtime.engine
     default_length = min(runtime.settings.defaultgenamt, engine.context_size // 2)
     guided = bool(fields.negative_prompt) and fields.guidance_scale != 1
@@ -38,25 +61,21 @@ def _to_request(runtime: Runtime, fields: GenerationFields, prompt: str | Sequen
         log.warning("A request's negative prompt is ignored. It needs --enableguidance.")
         guided = False
     sampling = sampler_settings(fields, engine.model)
-    request = Request(
-        prompt=prompt,
-        verbatim=not isinstance(prompt, str),
+    return Request(
+        prompt="",
         memory=fields.memory,
         negative_prompt=fields.negative_prompt if guided else "",
         max_tokens=_length(fields, default_length),
         max_context=fields.max_context_length if fields.max_context_length > 0 else None,
         sampling=replace(sampling, guidance_scale=max(0, fields.guidance_scale) if guided else 1),
         resume_grammar=fields.grammar_retain_state,
-        banned_phrases=_texts(_banned(fields)),
-        stop=_texts([*_listed(fields.stop_sequence), *_listed(fields.stop)]),
+        banned_phrases=_texts("banned_tokens", _banned(fields)),
+        stop=_texts("stop_sequence", [*_listed(fields.stop_sequence), *_listed(fields.stop)]),
         trim_stop=fields.trim_stop,
         bypass_end_tokens=fields.bypass_eos,
         render_special=fields.render_special,
         reuse=fields.reuse,
     )
-    if fields.replace_instruct_placeholders:
-        return fill_placeholders(request, lambda: runtime.instruct_tags)
-    return request
 
 
 def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
@@ -64,7 +83,9 @@ def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
     ban_eos = (
         fields.use_default_badwordsids if fields.ban_eos_token is None else fields.ban_eos_token
     )
-    biases = list(_biases(fields, model))
+    biases: defaultdict[int, float] = defaultdict(float)
+    for token, bias in _biases(fields, model):
+        biases[token] += bias
     return SamplerSettings(
         seed=_seed(fields),
         order=_order(fields.sampler_order),
@@ -97,9 +118,9 @@ def sampler_settings(fields: GenerationFields, model: Model) -> SamplerSettings:
         mirostat_eta=fields.mirostat_eta,
         adaptive_target=min(fields.adaptive_target, 1),
         adaptive_decay=fields.adaptive_decay,
-        logit_bias=tuple((token, bias) for token, bias in biases if bias is not None),
+        logit_bias=tuple((token, bias) for token, bias in biases.items() if bias != _BAN),
         banned_tokens=(
-            *(token for token, bias in biases if bias is None),
+            *(token for token, bias in biases.items() if bias == _BAN),
             *_banned_ids(fields, model),
         ),
         ban_end_tokens=ban_eos and not fields.bypass_eos,
@@ -116,8 +137,15 @@ def _listed(value: str | Sequence[str | int]) -> Sequence[str | int]:
     return [value] if isinstance(value, str) else value
 
 
-def _texts(entries: Iterable[str | int]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(entry for entry in entries if entry and isinstance(entry, str)))
+def _texts(name: str, entries: Iterable[str | int]) -> tuple[str, ...]:
+    texts = [entry for entry in entries if entry and isinstance(entry, str)]
+    _check_total_length(name, texts)
+    return tuple(dict.fromkeys(texts))
+
+
+def _check_total_length(name: str, entries: Iterable[str | int]) -> None:
+    if sum(len(entry) for entry in entries if isinstance(entry, str)) > MAX_LIST_CHARACTERS:
+        raise InvalidInputError(f"Bad `{name}`: keep it to {MAX_LIST_CHARACTERS:,} characters.")
 
 
 def _length(fields: GenerationFields, default: int) -> int:
@@ -147,11 +175,14 @@ def _repetition_penalty(fields: GenerationFields) -> float:
 
 
 def _breakers(value: str | list[str]) -> tuple[str, ...]:
+    name = "dry_sequence_breakers"
     if value and isinstance(value, str):
-        name = "dry_sequence_breakers"
         listed = {name: parse_json(value, f"`{name}`")}
-        return _texts(_listed(convert(listed, GenerationFields).dry_sequence_breakers))
-    return _texts(value)
+        value = convert(listed, GenerationFields).dry_sequence_breakers
+    breakers = _texts(name, _listed(value))
+    if len(breakers) > MAX_DRY_BREAKERS:
+        raise InvalidInputError(f"Bad `{name}`: keep it to {MAX_DRY_BREAKERS} breakers.")
+    return breakers
 
 
 def _token_id(entry: str | int) -> int | None:
@@ -161,21 +192,22 @@ def _token_id(entry: str | int) -> int | None:
         return None
 
 
-def _biases(fields: GenerationFields, model: Model) -> Iterator[tuple[int, float | None]]:
-    """Each token with its bias, or with None for a ban. Ids the model lacks are skipped."""
-    entries: Iterable[tuple[int | str, float | str | None]]
+def _biases(fields: GenerationFields, model: Model) -> Iterator[tuple[int, float]]:
+    """Each token with its bias. Ids the model lacks are skipped."""
+    entries: Sequence[tuple[int | str, float | str | None]]
     if isinstance(fields.logit_bias, dict):
         ids = ((_token_id(key), key, bias) for key, bias in fields.logit_bias.items())
-        entries = ((key if token is None else token, bias) for token, key, bias in ids)
+        entries = [(key if token is None else token, bias) for token, key, bias in ids]
     else:
         entries = fields.logit_bias
+    _check_total_length("logit_bias", (target for target, _ in entries))
     for target, given in entries:
         bias = to_number(given)
         if bias is None:
             continue
         for token in model.tokenize(target) if isinstance(target, str) else [target]:
             if 0 <= token < model.vocab_size:
-                yield token, None if given is False else _clamp(bias, -MAX_BIAS, MAX_BIAS)
+                yield token, _BAN if given is False else _clamp(bias, -MAX_BIAS, MAX_BIAS)
 
 
 def _banned(fields: GenerationFields) -> Sequence[str | int]:

@@ -7,6 +7,8 @@ namespace {
 // Some BPE vocabularies find words with std::regex, which recurses for each character of a match.
 // A stack overflow cannot be caught, so longer stretches without a word break are cut.
 constexpr size_t MAX_UNBROKEN_BYTES = 2048;
+// llama.cpp takes some 70 bytes of memory for each byte that it is given at once.
+constexpr size_t MAX_PART_BYTES = 1 << 20;
 constexpr size_t MAX_CONTROL_TOKEN_BYTES = 64;
 
 bool is_continuation(unsigned char byte) { return (byte & 0xC0) == 0x80; }
@@ -20,15 +22,18 @@ bool is_word_break(unsigned char before, unsigned char after) {
     return (!may_be_space && (after == ' ' || after == '\n')) || (is_ideograph && after == 0xEF);
 }
 
-size_t safe_length(std::string_view text) {
+size_t safe_length(std::string_view text, size_t max_unbroken) {
     size_t last_break = 0;
     unsigned char before = ' ';
     for (size_t at = 0; at < text.size(); ++at) {
         const auto byte = static_cast<unsigned char>(text[at]);
         if (!is_continuation(byte)) {
             if (is_word_break(before, byte)) {
+                if (at >= MAX_PART_BYTES) {
+                    return at;
+                }
                 last_break = at;
-            } else if (at - last_break >= MAX_UNBROKEN_BYTES) {
+            } else if (at - last_break >= max_unbroken) {
                 const size_t nearby = at - MAX_CONTROL_TOKEN_BYTES;
                 const size_t tag = text.substr(nearby, MAX_CONTROL_TOKEN_BYTES).find_last_of("<[");
                 return tag == std::string_view::npos ? at : nearby + tag;
@@ -46,7 +51,7 @@ std::vector<llama_token> kb::tokenize(const kb_model & model, std::string_view t
     const bool uses_regex = llama_vocab_type(model.vocab) == LLAMA_VOCAB_TYPE_BPE;
     std::vector<llama_token> tokens;
     while (!text.empty()) {
-        const size_t length = uses_regex ? safe_length(text) : text.size();
+        const size_t length = safe_length(text, uses_regex ? MAX_UNBROKEN_BYTES : MAX_PART_BYTES);
         const std::string part(text.substr(0, length));
         const auto more = common_tokenize(model.vocab, part, false, parse_special);
         tokens.insert(tokens.end(), more.begin(), more.end());

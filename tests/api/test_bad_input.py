@@ -11,6 +11,7 @@ from koboldish.api.bodies import MAX_JSON_DEPTH, MAX_JSON_VALUES, parse_json
 from koboldish.api.fields import GenerationFields, read_fields
 from koboldish.api.translate import sampler_settings
 from koboldish.errors import InvalidInputError
+from tests.support.chat import HELLO
 from tests.support.kobold import GENERATE, STREAM, generate
 from tests.support.server import serve
 
@@ -32,6 +33,10 @@ COUNT = "/api/extra/tokencount"
         ({"top_k": 2**40}, "`top_k`"),
         ({"stop_sequence": [1]}, "`stop_sequence[0]`"),
         ({"stop_sequence": ["a"] * 5000}, "4096"),
+        ({"stop": ["a" * 4000] * 63}, "250,000 characters"),
+        ({"banned_tokens": ["a" * 4000] * 63}, "250,000 characters"),
+        ({"logit_bias": [["a" * 4000, 1]] * 63}, "250,000 characters"),
+        ({"dry_sequence_breakers": list(map(str, range(257)))}, "256 breakers"),
         ({"sampler_order": [9]}, "`sampler_order`"),
         ({"reuse": "always"}, "`reuse`"),
         ({"dry_sequence_breakers": "[1"}, "`dry_sequence_breakers`"),
@@ -48,6 +53,35 @@ def test_a_bad_request_is_a_400_that_names_the_cause(server, path, body, named):
     assert response.status == 400
     assert named in response.error
     assert response.json()["detail"]["msg"] == response.error
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "named"),
+    [
+        ("/v1/completions", {"prompt": ["a"] * 17, "n": 128}, "2048 replies"),
+        ("/v1/completions", {"prompt": ["a"] * 2000, "memory": "a" * 20_000}, "--maxrequestsize"),
+        ("/v1/chat/completions", {"messages": HELLO * 10_001}, "over 10,000"),
+        (
+            "/v1/chat/completions",
+            {"messages": HELLO, "chat_template_kwargs": {"a": [0] * 50_000}},
+            "over 50,000",
+        ),
+    ],
+    ids=["replies", "memory", "messages", "variables"],
+)
+def test_too_much_to_do_is_refused_by_name(server, path, body, named):
+    assert named in server.post(path, body).error
+
+
+def test_a_text_of_megabytes_has_the_tokens_of_its_parts(model):
+    sentence = " The café’s 12 oars.\n\nThen"
+    assert model.tokenize(sentence * 50_000) == model.tokenize(sentence) * 50_000
+
+
+def test_130_000_letters_in_one_word(server):
+    assert server.post(COUNT, {"prompt": "z" * 130_000}).json()["value"] > 1000
+    result = generate(server, prompt="z" * 130_000, max_context_length=64, max_length=1)
+    assert result["prompt_tokens"] == 63
 
 
 def test_null_for_every_field_means_its_default(server):

@@ -9,6 +9,7 @@ from msgspec import Meta
 from koboldish.api.fields import read_fields
 from koboldish.api.kobold.generation import GenerateBody
 from koboldish.api.plain_pages import HTML, plain_page
+from koboldish.api.replies import HttpError
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import RUNTIME, generate
 from koboldish.api.translate import to_request
@@ -16,6 +17,7 @@ from koboldish.errors import InvalidInputError
 
 routes = Routes("Pages")
 
+_FORM = "application/x-www-form-urlencoded"
 _NUMBERS = {
     "max_length": "Tokens to write",
     "temperature": "Temperature",
@@ -30,9 +32,7 @@ class Form(GenerateBody, kw_only=True):
     chatmsg: str = ""
 
 
-@routes.post(
-    "/noscript", Access.PASSWORD, produces=[HTML], consumes="application/x-www-form-urlencoded"
-)
+@routes.post("/noscript", Access.PASSWORD, produces=[HTML], consumes=_FORM)
 @routes.get("/noscript", Access.PASSWORD, produces=[HTML])
 async def noscript(request: web.Request) -> web.Response:
     """A form that writes, for browsers without JavaScript.
@@ -54,7 +54,13 @@ async def noscript(request: web.Request) -> web.Response:
 
 
 async def _form_values(request: web.Request) -> Mapping[str, Any]:
+    if request.content_type == "multipart/form-data":  # whose parts would go to temporary files
+        raise HttpError(415, f"Send the form as {_FORM}.")
     try:
         return {**request.query, **await request.post()}
+    except web.HTTPRequestEntityTooLarge:
+        if request.content.total_bytes > request.client_max_size:
+            raise
+        raise HttpError(413, "The form has over 1,000 fields. Use the page's own.") from None
     except (ValueError, LookupError):
         raise InvalidInputError("The form could not be read. Send it as UTF-8.") from None

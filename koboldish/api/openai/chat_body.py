@@ -10,13 +10,18 @@ from koboldish.api.openai.fields import OpenAiFields, Schema
 from koboldish.chat.conversation import Conversation, Message, Tool, ToolCall, ToolChoice
 from koboldish.errors import InvalidInputError
 
+# Templates cannot be interrupted, and many take time by the square of what they are given.
+MAX_MESSAGES = 10_000  # with their tool calls
 MAX_TOOLS = 512
+MAX_VARIABLES = 256
+MAX_TEMPLATE_VALUES = 50_000  # in the tools' schemas and the variables together
 
 # KoboldCpp's shares of the reply's length.
 _THINKING_SHARES = {"minimal": 0.1, "low": 0.25, "medium": 0.5}
 _ROLES = {"developer": "system", "function": "tool"}
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Variables = Annotated[dict[str, Any], Meta(max_length=MAX_VARIABLES)]
 
 
 class ContentPart(Struct):
@@ -75,7 +80,7 @@ class ChatBody(OpenAiFields, kw_only=True):
     ] = True
     chat_template: Annotated[str, doc("One of the model's templates by name, or chatml.")] = ""
     chat_template_kwargs: Annotated[
-        dict[str, Any] | None, doc("Variables for the template, such as enable_thinking.")
+        Variables | None, doc("Variables for the template, such as enable_thinking.")
     ] = None
 
     tools: Annotated[tuple[ChatTool, ...], Meta(max_length=MAX_TOOLS)] = ()
@@ -98,6 +103,7 @@ def to_conversation(body: ChatBody, reply_tokens: int) -> Conversation:
     """`reply_tokens` is what `reasoning_effort` takes its share of."""
     if body.functions:
         raise InvalidInputError("`functions` is OpenAI's retired form. Send them as `tools`.")
+    _check_size(body)
     tool_choice, allowed = _tool_choice(body)
     variables = body.chat_template_kwargs or {}
     effort = body.reasoning_effort or str(variables.get("reasoning_effort") or "")
@@ -122,6 +128,25 @@ def to_conversation(body: ChatBody, reply_tokens: int) -> Conversation:
         effort=effort,
         thinking_tokens=body.thinking_budget_tokens if body.thinking_budget_tokens >= 0 else budget,
     )
+
+
+def _check_size(body: ChatBody) -> None:
+    if sum(1 + len(message.tool_calls or ()) for message in body.messages) > MAX_MESSAGES:
+        raise InvalidInputError(
+            f"Bad `messages`: they and their tool calls are over {MAX_MESSAGES:,}. "
+            "Leave out the oldest."
+        )
+    schemas = [tool.function.parameters for tool in body.tools]
+    if _count_values([schemas, body.chat_template_kwargs]) > MAX_TEMPLATE_VALUES:
+        raise InvalidInputError(
+            f"`tools` and `chat_template_kwargs` hold over {MAX_TEMPLATE_VALUES:,} JSON values. "
+            "Send fewer or simpler ones."
+        )
+
+
+def _count_values(value: object) -> int:
+    children = list(value.values()) if isinstance(value, dict) else value
+    return 1 + sum(map(_count_values, children)) if isinstance(children, list) else 1
 
 
 def _tool_choice(body: ChatBody) -> tuple[ToolChoice, frozenset[str] | None]:

@@ -17,7 +17,7 @@ from koboldish.api.reports import Logprobs, report_logprobs
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import RUNTIME
 from koboldish.api.streams import EVENT_STREAM
-from koboldish.api.translate import to_request
+from koboldish.api.translate import to_requests
 from koboldish.engine.events import Ending, Text
 from koboldish.engine.request import Request
 from koboldish.errors import InvalidInputError
@@ -62,9 +62,13 @@ async def complete(
     prompts = split_inputs(body.prompt, "prompt", model)
     if len(prompts) > 1 and runtime.settings.ratelimit:
         raise InvalidInputError("With --ratelimit, `prompt` cannot be a list. Send one at a time.")
+    if len(prompts) * body.n > MAX_INPUTS:
+        raise InvalidInputError(f"Bad `n`: one request may ask for {MAX_INPUTS} replies in all.")
+    if len(prompts) * len(body.memory) > request.client_max_size:
+        raise InvalidInputError("Bad `memory`: with each prompt, it passes --maxrequestsize.")
     if (schema := body.reply_schema()) is not None:
         body.grammar = schema
-    jobs = [await _to_job(runtime, body, prompt) for prompt in prompts]
+    jobs = [await _adapt(runtime, body, job) for job in await to_requests(runtime, body, prompts)]
 
     def new_writer(index: int) -> _Writer:
         prompt = prompts[index // body.n] if body.echo else ""
@@ -90,8 +94,7 @@ def split_inputs(given: Inputs, field: str, model: Model) -> list[str | list[int
     return inputs
 
 
-async def _to_job(runtime: Runtime, body: CompletionBody, prompt: str | list[int]) -> Request:
-    job = await to_request(runtime, body, prompt)
+async def _adapt(runtime: Runtime, body: CompletionBody, job: Request) -> Request:
     no_rivals = body.logprobs == 0 and body.logprobs is not False
     logprobs = 0 if no_rivals else job.sampling.logprobs
     if body.echo and logprobs is not None:

@@ -34,7 +34,6 @@ size_t trigger_start(const std::cmatch & match) {
 void Constraints::set_grammar(std::string_view gbnf,
                               const std::vector<std::string> & trigger_patterns,
                               llama_tokens trigger_tokens, const llama_tokens & prefill) {
-    gbnf_ = gbnf;
     matcher_.emplace(compile_gbnf(gbnf, vocab_));
     trigger_tokens_ = std::move(trigger_tokens);
     for (const std::string & pattern : trigger_patterns) {
@@ -65,7 +64,8 @@ void Constraints::set_thinking(Thinking thinking, const llama_tokens & prefill) 
 }
 
 void Constraints::resume_grammar(const Constraints & earlier) {
-    if (matcher_ && gbnf_ == earlier.gbnf_ && trail_.size() == 1) {
+    if (matcher_ && earlier.matcher_ && matcher_->source() == earlier.matcher_->source() &&
+        trail_.size() == 1) {
         matcher_ = earlier.matcher_;
         trail_.back().position = earlier.trail_.back().position;
     }

@@ -42,7 +42,6 @@ private:
     std::vector<Progress> trail_ = std::vector<Progress>(1);
     std::string text_;  // the thinking budget's prefill, then the reply
 
-    std::string gbnf_;
     std::optional<Matcher> matcher_;
     std::vector<std::regex> trigger_patterns_;
     llama_tokens trigger_tokens_;

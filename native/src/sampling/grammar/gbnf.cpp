@@ -40,6 +40,8 @@ public:
                                             "'. Add a line that starts '" + rule.name + " ::='.");
             }
         }
+        program_.source = source_;
+        program_.vocab = vocab_;
         program_.named_tokens = RangeSet(std::move(named_tokens_));
         return std::move(program_);
     }
@@ -379,12 +381,18 @@ private:
 
 }  // namespace
 
-Program compile_gbnf(std::string_view source, const llama_vocab * vocab) {
+std::shared_ptr<const Program> compile_gbnf(std::string_view source, const llama_vocab * vocab) {
     if (source.size() > MAX_SOURCE_BYTES) {
         throw InvalidInput("The grammar is too large. Keep it under 1 MB.");
     }
-    Program program = Compiler(source, vocab).compile();
-    refuse_left_recursion(program);
+    // A request's choices are set up one after another, and a program may take many megabytes.
+    thread_local std::weak_ptr<const Program> latest;
+    auto program = latest.lock();
+    if (!program || program->vocab != vocab || program->source != source) {
+        program = std::make_shared<const Program>(Compiler(source, vocab).compile());
+        refuse_left_recursion(*program);
+        latest = program;
+    }
     return program;
 }
 

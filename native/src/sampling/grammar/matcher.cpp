@@ -45,23 +45,23 @@ bool add_byte(Position & position, uint8_t byte) {
 
 }  // namespace
 
-Matcher::Matcher(Program program) : program_(std::move(program)) {
+Matcher::Matcher(std::shared_ptr<const Program> program) : program_(std::move(program)) {
     intern_state({});
-    start_ = settle({{program_.rules[0].start, NO_FRAME}});
+    start_ = settle({{program_->rules[0].start, NO_FRAME}});
 }
 
 bool Matcher::may_end(Position position) const {
     const Threads & threads = states_[position.state];
     return position.missing_bytes == 0 &&
            std::any_of(threads.begin(), threads.end(), [&](Thread thread) {
-               return program_.code[thread.at].kind == Instruction::RETURN;
+               return program_->code[thread.at].kind == Instruction::RETURN;
            });
 }
 
 std::optional<Position> Matcher::advance(Position from, llama_token token, std::string_view text) {
     const auto id = static_cast<uint32_t>(token);
-    const auto spelled = program_.named_tokens.contains(id) ? std::nullopt : read(from, text);
-    if (program_.named_tokens.empty() || from.missing_bytes > 0) {
+    const auto spelled = program_->named_tokens.contains(id) ? std::nullopt : read(from, text);
+    if (program_->named_tokens.empty() || from.missing_bytes > 0) {
         return spelled;
     }
     Threads whole = consumers(from.state, true, {id, id});
@@ -112,9 +112,9 @@ Matcher::Threads Matcher::consumers(int32_t state, bool of_tokens, Range values)
     const auto set_kind = of_tokens ? Instruction::TOKEN_SET : Instruction::CHAR_SET;
     Threads moved;
     for (const Thread thread : states_[state]) {
-        const auto [kind, operand] = program_.code[thread.at];
+        const auto [kind, operand] = program_->code[thread.at];
         const auto literal = static_cast<uint32_t>(operand);
-        if (kind == set_kind ? program_.sets[operand].overlaps(values)
+        if (kind == set_kind ? program_->sets[operand].overlaps(values)
                              : kind == Instruction::CHAR && !of_tokens &&
                                    values.first <= literal && literal <= values.last) {
             moved.push_back({thread.at + 1, thread.frame});
@@ -134,7 +134,7 @@ int32_t Matcher::settle(Threads todo) {
         if (!seen.insert(thread.key()).second) {
             continue;
         }
-        const auto [kind, operand] = program_.code[thread.at];
+        const auto [kind, operand] = program_->code[thread.at];
         const Thread next = {thread.at + 1, thread.frame};
         if (kind == Instruction::FORK) {
             todo.push_back(next);
@@ -142,9 +142,9 @@ int32_t Matcher::settle(Threads todo) {
         if (kind == Instruction::FORK || kind == Instruction::JUMP) {
             todo.push_back({thread.at + operand, thread.frame});
         } else if (kind == Instruction::CALL) {
-            const bool is_tail_call = program_.code[next.at].kind == Instruction::RETURN;
+            const bool is_tail_call = program_->code[next.at].kind == Instruction::RETURN;
             todo.push_back(
-                {program_.rules[operand].start, is_tail_call ? thread.frame : intern_frame(next)});
+                {program_->rules[operand].start, is_tail_call ? thread.frame : intern_frame(next)});
         } else if (kind == Instruction::RETURN && thread.frame != NO_FRAME) {
             todo.push_back(frames_[thread.frame]);
         } else {

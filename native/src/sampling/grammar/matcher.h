@@ -19,8 +19,9 @@ struct Position {
 // The states are those of an automaton that is built only where text leads it.
 class Matcher {
 public:
-    explicit Matcher(Program program);
+    explicit Matcher(std::shared_ptr<const Program> program);
 
+    const std::string & source() const { return program_->source; }
     Position start() const { return {start_}; }
     bool may_end(Position position) const;
 
@@ -53,7 +54,7 @@ private:
     int32_t intern_frame(Thread return_to);
     void charge(size_t work, size_t stored = 0);
 
-    Program program_;
+    std::shared_ptr<const Program> program_;
     std::vector<Threads> states_;
     std::unordered_multimap<uint64_t, int32_t> states_by_hash_;
     std::vector<Thread> frames_;

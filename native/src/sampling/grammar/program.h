@@ -4,6 +4,7 @@
 // what is wrong with a grammar. Any client may send one, so we read the same language ourselves.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,8 @@ struct Rule {
 };
 
 struct Program {
+    std::string source;
+    const llama_vocab * vocab = nullptr;
     std::vector<Instruction> code;
     std::vector<Rule> rules;  // root comes first
     std::vector<RangeSet> sets;
@@ -41,7 +44,7 @@ struct Program {
 };
 
 // Both throw InvalidInput with the cause.
-Program compile_gbnf(std::string_view source, const llama_vocab * vocab);
+std::shared_ptr<const Program> compile_gbnf(std::string_view source, const llama_vocab * vocab);
 void refuse_left_recursion(const Program & program);
 
 }  // namespace kb
