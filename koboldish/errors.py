@@ -11,3 +11,7 @@ class InvalidInputError(KoboldishError):
 
 class BusyError(KoboldishError):
     """The same request may succeed later."""
+
+
+class DownloadError(KoboldishError):
+    """The hub, or the way to it, failed."""

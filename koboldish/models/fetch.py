@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +13,19 @@ from koboldish.models.checkpoint import files as checkpoint
 from koboldish.models.checkpoint.config import read_config
 from koboldish.models.names import HubName, choose_model, models_among, not_offered, parts_of
 from koboldish.models.progress import OnProgress, Progress, report
+from koboldish.models.unfinished import noted_as_unfinished
+
+
+def sizes_offered(repository: str) -> dict[str, int]:
+    """Each model's download, by the name of its first file; "" stands for a checkpoint."""
+    files = hub.list_files(repository)
+    groups = {first: parts_of(first) for first in models_among(files)}
+    groups = groups or {"": _weights(repository, files)}
+    return {
+        first: sum(files[name].size for name in names)
+        for first, names in groups.items()
+        if files.keys() >= set(names)
+    }
 
 
 def fetch_repository(name: HubName, folder: Path, on_progress: OnProgress) -> Path:
@@ -25,7 +38,9 @@ def fetch_repository(name: HubName, folder: Path, on_progress: OnProgress) -> Pa
     if missing := [part for part in parts_of(chosen) if part not in files]:
         raise InvalidInputError(f"{name.repository} lacks {missing[0]}. Choose another quant.")
     with _writing(folder, name.repository, on_progress):
-        hub.download([files[part] for part in parts_of(chosen)], folder, chosen, on_progress)
+        parts = [files[part] for part in parts_of(chosen)]
+        with _resumable(HubName(name.repository, chosen), parts, folder, folder):
+            hub.download(parts, folder, chosen, on_progress)
     return folder / chosen
 
 
@@ -35,15 +50,20 @@ def import_folder(source: Path, output: Path, on_progress: OnProgress) -> None:
             _convert(source, output, on_progress)
 
 
+def _weights(repository: str, files: dict[str, hub.RemoteFile]) -> list[str]:
+    weights = checkpoint.weights_among(files)
+    if not weights or checkpoint.CONFIG not in files:
+        raise InvalidInputError(
+            f"{repository} holds no GGUF and no safetensors checkpoint. "
+            "Choose a repository whose name ends in -GGUF."
+        )
+    return weights
+
+
 def _import_repository(
     name: HubName, files: dict[str, hub.RemoteFile], folder: Path, on_progress: OnProgress
 ) -> Path:
-    weights = [files[file] for file in checkpoint.weights_among(files)]
-    if not weights or checkpoint.CONFIG not in files:
-        raise InvalidInputError(
-            f"{name.repository} holds no GGUF and no safetensors checkpoint. "
-            "Choose a repository whose name ends in -GGUF."
-        )
+    weights = [files[file] for file in _weights(name.repository, files)]
     output = folder / checkpoint.imported_name(folder.name)
     if choose_model([output.name], name.wanted) is None:
         raise not_offered(name, [output.name])
@@ -55,10 +75,18 @@ def _import_repository(
             hub.download([files[checkpoint.CONFIG]], source, checkpoint.CONFIG, lambda _: True)
             read_config(source, name.repository)
             descriptions = [files[file] for file in checkpoint.DESCRIPTIONS if file in files]
-            hub.download(descriptions + weights, source, name.repository, on_progress)
-            _convert(source, output, on_progress)
+            with _resumable(name, descriptions + weights, folder, source):
+                hub.download(descriptions + weights, source, name.repository, on_progress)
+                _convert(source, output, on_progress)
             shutil.rmtree(source)
     return output
+
+
+def _resumable(
+    name: HubName, files: list[hub.RemoteFile], folder: Path, target: Path
+) -> AbstractContextManager[None]:
+    places = [path for f in files for path in (target / f.name, hub.partial_path(f, target))]
+    return noted_as_unfinished(name, sum(file.size for file in files), places, folder)
 
 
 def _convert(source: Path, output: Path, on_progress: OnProgress) -> None:

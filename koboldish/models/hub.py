@@ -19,11 +19,14 @@ from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from koboldish.errors import InvalidInputError, KoboldishError
-from koboldish.models.progress import OnProgress, Progress, report
+from koboldish.errors import DownloadError, InvalidInputError, KoboldishError
+from koboldish.models.progress import OnProgress, Progress, Stage, report
 
 ATTEMPTS_WITHOUT_PROGRESS = 3
 SECONDS_BETWEEN_ATTEMPTS = 1.0
+_CHECKED_AT_A_TIME = 2**24
+
+_Show = Callable[[Stage, int], None]
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,10 @@ def download(
     total = sum(file.size for file in files)
     missing = [file for file in files if _size_of(folder / file.name) != file.size]
     done = total - sum(file.size for file in missing)
-    require_space(folder, sum(file.size - _size_of(_partial(file, folder)) for file in missing))
+    require_space(folder, sum(file.size - _size_of(partial_path(file, folder)) for file in missing))
 
-    def show(received: int) -> None:
-        report(on_progress, Progress("downloading", title, done + received, total))
+    def show(stage: Stage, at: int) -> None:
+        report(on_progress, Progress(stage, title, done + at, total))
 
     for file in missing:
         with _explained(file.repository):
@@ -79,8 +82,8 @@ def require_space(folder: Path, needed: int) -> None:
         )
 
 
-def _download_file(file: RemoteFile, folder: Path, show: Callable[[int], None]) -> None:
-    partial = _partial(file, folder)
+def _download_file(file: RemoteFile, folder: Path, show: _Show) -> None:
+    partial = partial_path(file, folder)
     partial.parent.mkdir(parents=True, exist_ok=True)
     for other in partial.parent.glob("*.partial"):
         if other != partial and other.name.rsplit(".", 2)[0] == Path(file.name).name:
@@ -95,15 +98,15 @@ def _download_file(file: RemoteFile, folder: Path, show: Callable[[int], None]) 
             if failures == ATTEMPTS_WITHOUT_PROGRESS:
                 raise error
             time.sleep(SECONDS_BETWEEN_ATTEMPTS)
-    if not _is_intact(partial, file):
+    if not _is_intact(partial, file, show):
         partial.unlink()
-        raise KoboldishError(f"{file.name} arrived damaged, and was deleted. Try again.")
+        raise DownloadError(f"{file.name} arrived damaged, and was deleted. Try again.")
     partial.replace(folder / file.name)
 
 
-def _append_rest(file: RemoteFile, partial: Path, show: Callable[[int], None]) -> None:
+def _append_rest(file: RemoteFile, partial: Path, show: _Show) -> None:
     start = _size_of(partial)
-    show(start)
+    show("downloading", start)
     headers = build_hf_headers() | {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
@@ -115,19 +118,26 @@ def _append_rest(file: RemoteFile, partial: Path, show: Callable[[int], None]) -
         with partial.open("ab" if resumed else "wb") as output:
             for chunk in response.iter_bytes():
                 output.write(chunk)
-                show(output.tell())
+                show("downloading", output.tell())
     if _size_of(partial) < file.size:
         raise httpx.ReadError("the file ended early")
 
 
-def _is_intact(path: Path, file: RemoteFile) -> bool:
+def _is_intact(path: Path, file: RemoteFile, show: _Show) -> bool:
     if _size_of(path) != file.size:
         return False
+    if file.sha256 is None:
+        return True
+    digest = hashlib.sha256()
     with path.open("rb") as data:
-        return file.sha256 is None or hashlib.file_digest(data, "sha256").hexdigest() == file.sha256
+        while chunk := data.read(_CHECKED_AT_A_TIME):
+            digest.update(chunk)
+            if data.tell() < file.size:  # a large file takes minutes, and may be cancelled
+                show("checking", data.tell())
+    return digest.hexdigest() == file.sha256
 
 
-def _partial(file: RemoteFile, folder: Path) -> Path:
+def partial_path(file: RemoteFile, folder: Path) -> Path:
     return folder / f"{file.name}.{hashlib.sha256(file.version.encode()).hexdigest()[:8]}.partial"
 
 
@@ -149,9 +159,9 @@ def _explained(repository: str) -> Iterator[None]:
             f"{repository} is neither a file nor a repository's name."
         ) from None
     except OfflineModeIsEnabled:
-        raise KoboldishError(f"{repository} is not downloaded yet. Unset HF_HUB_OFFLINE.") from None
+        raise DownloadError(f"{repository} is not downloaded yet. Unset HF_HUB_OFFLINE.") from None
     except JSONDecodeError:
-        raise KoboldishError(
+        raise DownloadError(
             f"{constants.ENDPOINT} answered with a web page. Check the network's login or proxy."
         ) from None
     except httpx.HTTPError as error:
@@ -162,7 +172,7 @@ def _explained(repository: str) -> Iterator[None]:
                 "Check the name; if it is gated or private, accept its terms and set HF_TOKEN."
             ) from None
         reason = f"status {status}" if status else str(error) or type(error).__name__
-        raise KoboldishError(
+        raise DownloadError(
             f"Cannot download {repository} from {constants.ENDPOINT} ({reason}). "
             "Check the connection and try again; the download will resume."
         ) from None

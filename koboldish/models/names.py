@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from koboldish.errors import InvalidInputError
 
@@ -12,7 +12,7 @@ STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")
 
 REPOSITORY = r"(?P<repository>\w[\w.-]*/\w[\w.-]*)"
-HUB_NAME = re.compile(rf"(?:hf\.co/)?{REPOSITORY}(?::(?P<wanted>[\w./+-]+))?", re.ASCII)
+HUB_NAME = re.compile(rf"(?:hf\.co/)?{REPOSITORY}(?::(?P<wanted>[\w./+%~-]+))?", re.ASCII)
 HUB_ADDRESS = re.compile(
     rf"(?:https?://)?(?:huggingface|hf)\.co/{REPOSITORY}"
     r"(?:/(?:blob|resolve)/main/(?P<wanted>[^?#]+)|/tree/main|/)?(?:[?#].*)?",
@@ -21,7 +21,7 @@ HUB_ADDRESS = re.compile(
 SPLIT = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE)
 QUANT = re.compile(r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]+)*|B?F16|F32|MXFP4)(?![A-Z0-9])")
 # These sit beside a model in its repository, and cannot be run alone.
-COMPANION = re.compile(r"mmproj|^mtp-|^imatrix|[._-]imatrix\.gguf$", re.IGNORECASE)
+COMPANION = re.compile(r"mmproj|^\._|^mtp-|^imatrix|[._-]imatrix\.gguf$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class HubName:
     repository: str
     wanted: str = ""
     """A quantization or a file name; empty for the default."""
+
+    def __str__(self) -> str:
+        return f"{self.repository}:{quote(self.wanted)}" if self.wanted else self.repository
 
 
 def parse_hub_name(name: str) -> HubName | None:
@@ -47,6 +50,12 @@ def parts_of(name: str) -> list[str]:
         return [name]
     numbers = range(1, int(split["count"]) + 1)
     return [f"{split['stem']}-{n:05}-of-{split['count']}{split['suffix']}" for n in numbers]
+
+
+def title_of(name: str) -> str:
+    """A file's name without its suffix and part number."""
+    split = SPLIT.fullmatch(name)
+    return split["stem"] if split else PurePosixPath(name).stem
 
 
 def quant_of(name: str) -> str:

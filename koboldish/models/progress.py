@@ -8,13 +8,19 @@ from typing import Literal
 
 from koboldish.errors import KoboldishError
 
+Stage = Literal["waiting", "downloading", "importing", "checking", "loading"]
+
 
 @dataclass(frozen=True)
 class Progress:
-    stage: Literal["waiting", "downloading", "importing"]
+    stage: Stage
     name: str
     done_bytes: int
     total_bytes: int
+
+    @property
+    def fraction(self) -> float:
+        return self.done_bytes / self.total_bytes if self.total_bytes else 0
 
 
 OnProgress = Callable[[Progress], bool]

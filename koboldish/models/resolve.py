@@ -19,17 +19,43 @@ def resolve_model(name: str, models_folder: Path, on_progress: OnProgress | None
     if on_progress is None:
         with console_progress() as show:
             return resolve_model(name, models_folder, show)
-    name = name.strip()
-    # Unlike pathlib, os.path answers for any text: an unknown ~user, a name that is too long.
-    path = os.path.expanduser(name.strip('"'))  # noqa: PTH111
-    hub_name = parse_hub_name(name)
-    if os.path.exists(path):  # noqa: PTH110
-        return check_model(_from_disk(Path(path).absolute(), models_folder, on_progress))
-    if hub_name:
-        return check_model(_from_hub(hub_name, models_folder, on_progress))
+    place = locate(name)
+    if isinstance(place, Path):
+        return check_model(_from_disk(place, models_folder, on_progress))
+    return check_model(_from_hub(place, models_folder, on_progress))
+
+
+def locate(name: str) -> Path | HubName:
+    if place := local_path(name) or parse_hub_name(name.strip()):
+        return place
     raise InvalidInputError(
         f"There is no model at {name!r}. Give a GGUF's path, a Hugging Face owner/repo, or starter."
     )
+
+
+def local_path(name: str) -> Path | None:
+    # Unlike pathlib, os.path answers for any text: an unknown ~user, a name that is too long.
+    path = os.path.expanduser(name.strip().strip('"'))  # noqa: PTH111
+    return Path(path).absolute() if os.path.exists(path) else None  # noqa: PTH110
+
+
+def full_name(name: str) -> str:
+    """`name` as it would be understood from any working directory."""
+    return str(local_path(name) or name.strip())
+
+
+def size_of_model(path: Path) -> int:
+    """Of those parts that are there."""
+    parts = map(path.with_name, parts_of(path.name))
+    return sum(part.stat().st_size for part in parts if part.is_file())
+
+
+def downloaded(name: HubName, models_folder: Path) -> Path | None:
+    folder = models_folder / name.repository
+    here = {file.relative_to(folder).as_posix() for file in folder.rglob("*")}
+    whole = [file for file in here if here.issuperset(parts_of(file))]
+    chosen = choose_model(whole, name.wanted)
+    return folder / chosen if chosen else None
 
 
 def check_model(path: Path) -> Path:
@@ -75,11 +101,8 @@ def _from_checkpoint(source: Path, models_folder: Path, on_progress: OnProgress)
 
 
 def _from_hub(name: HubName, models_folder: Path, on_progress: OnProgress) -> Path:
-    folder = models_folder / name.repository
-    here = {file.relative_to(folder).as_posix() for file in folder.rglob("*")}
-    whole = [file for file in here if here.issuperset(parts_of(file))]
-    if chosen := choose_model(whole, name.wanted):
-        return folder / chosen
+    if path := downloaded(name, models_folder):
+        return path
     from koboldish.models.fetch import fetch_repository  # huggingface_hub loads slowly
 
-    return fetch_repository(name, folder, on_progress)
+    return fetch_repository(name, models_folder / name.repository, on_progress)

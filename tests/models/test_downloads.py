@@ -2,14 +2,13 @@ from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from huggingface_hub import HfApi, constants, hf_hub_url
 
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.models.header import read_header
 from koboldish.models.progress import FetchCancelledError
 from koboldish.models.resolve import resolve_model
 from tests.support.checkpoints import write_checkpoint, write_gguf
-from tests.support.hub import serve_hub
+from tests.support.hub import hub_for_this_process
 
 FILE = "m-Q4_K_M.gguf"
 
@@ -21,14 +20,7 @@ def content(tmp_path):
 
 @pytest.fixture
 def hub(monkeypatch, content):
-    with serve_hub() as hub:
-        # HF_ENDPOINT is read at import, into both of these.
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        assert HfApi().endpoint == hub.url and hf_hub_url("a/b", FILE).startswith(hub.url)
-        monkeypatch.setattr("koboldish.models.hub.SECONDS_BETWEEN_ATTEMPTS", 0)
-        monkeypatch.setenv("HF_TOKEN", "not-a-real-token")
+    with hub_for_this_process(monkeypatch) as hub:
         hub.repositories["a/b"] = {FILE: content, "m-Q8_0.gguf": content}
         yield hub
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from huggingface_hub import HfApi, constants, hf_hub_url
+
 
 @dataclass
 class Hub:
@@ -18,6 +20,8 @@ class Hub:
     """Each request for a file: its name and the first byte asked for."""
     cut_after: list[int] = field(default_factory=list)
     """The next downloads each break off after this many bytes."""
+    gate: threading.Event | None = None
+    """Downloads pause halfway until it is set."""
     honours_ranges: bool = True
     corrupts: bool = False
     behind_a_login_page: bool = False
@@ -53,7 +57,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         try:
-            self.wfile.write(body[:cut_after])
+            sent = body[:cut_after]
+            self.wfile.write(sent[: len(sent) // 2])
+            if self.server.hub.gate and "/resolve/" in self.path:
+                self.server.hub.gate.wait()
+            self.wfile.write(sent[len(sent) // 2 :])
         except ConnectionError:
             self.close_connection = True  # the client cancelled
 
@@ -76,4 +84,19 @@ def serve_hub():
         try:
             yield server.hub
         finally:
+            if server.hub.gate:
+                server.hub.gate.set()
             server.shutdown()
+
+
+@contextmanager
+def hub_for_this_process(monkeypatch):
+    with serve_hub() as hub:
+        # HF_ENDPOINT is read at import, into both of these.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        assert HfApi().endpoint == hub.url and hf_hub_url("a/b", "c").startswith(hub.url)
+        monkeypatch.setattr("koboldish.models.hub.SECONDS_BETWEEN_ATTEMPTS", 0)
+        monkeypatch.setenv("HF_TOKEN", "not-a-real-token")
+        yield hub

@@ -1,0 +1,168 @@
+"""The models that a picker can offer, each with its size and fit. Every call blocks."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from koboldish.errors import InvalidInputError
+from koboldish.models import recommended
+from koboldish.models.machine import Fit, Machine
+from koboldish.models.names import (
+    HubName,
+    choose_model,
+    models_among,
+    not_offered,
+    parse_hub_name,
+    parts_of,
+    quant_of,
+    title_of,
+)
+from koboldish.models.places import folders_under, other_programs_folders, starting_points
+from koboldish.models.resolve import downloaded, local_path, size_of_model
+from koboldish.models.unfinished import unfinished_downloads
+from koboldish.settings.config import SUFFIXES
+
+
+class Entry(msgspec.Struct):
+    model: str
+    name: str
+    size_bytes: int
+    downloaded_bytes: int
+    fit: Fit
+    quant: str = ""
+    source: str = ""
+    note: str = ""
+
+
+class Offer(msgspec.Struct):
+    memory_bytes: int
+    gpu_bytes: int
+    found: list[Entry]
+    unfinished: list[Entry]
+    recommended: list[Entry]
+    starter: Entry
+
+
+class Place(msgspec.Struct):
+    name: str
+    path: str
+
+
+class Folder(msgspec.Struct):
+    path: str
+    parent: str | None
+    places: list[Place]
+    folders: list[Place]
+    models: list[Entry]
+
+
+class Repository(msgspec.Struct):
+    repository: str
+    models: list[Entry]
+    default: str
+
+
+class Catalog:
+    def __init__(self, models_folder: Path, machine: Machine) -> None:
+        self._models_folder = models_folder
+        self._machine = machine
+
+    def offer(self, recent: Iterable[Path]) -> Offer:
+        """Uses no network."""
+        unfinished = list(self._unfinished())
+        return Offer(
+            self._machine.memory_bytes,
+            self._machine.gpu_bytes,
+            found=self._found(recent),
+            unfinished=unfinished,
+            recommended=[self._suggested(each) for each in recommended.recommend(self._machine)],
+            starter=self._suggested(recommended.STARTER),
+        )
+
+    def folder(self, name: str) -> Folder:
+        path = local_path(name or "~")
+        if path is None:
+            raise InvalidInputError(f"There is no folder {name!r}. Check its name.")
+        path = Path(os.path.normpath(path if path.is_dir() else path.parent))
+        try:
+            _, folders, files = next(os.walk(path, onerror=_raise))
+        except OSError as error:
+            raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+        configs = [
+            Entry(str(path / file), file, 0, 0, Fit.FITS, note="A file of settings.")
+            for file in files
+            if file.lower().endswith(SUFFIXES)
+        ]
+        models = [*self._files(path / file for file in models_among(files)), *configs]
+        places = starting_points(self._models_folder)
+        # The usual places are hidden ones, and are listed in the offer.
+        shown = sorted((each for each in folders if not each.startswith(".")), key=str.casefold)
+        return Folder(
+            path=str(path),
+            parent=None if path.parent == path else str(path.parent),
+            places=[Place(title, str(place)) for title, place in places if local_path(str(place))],
+            folders=[Place(each, str(path / each)) for each in shown],
+            models=sorted(models, key=lambda entry: entry.name.casefold()),
+        )
+
+    def repository(self, text: str) -> Repository:
+        """Asks the hub."""
+        from koboldish.models.fetch import sizes_offered  # huggingface_hub loads slowly
+
+        name = parse_hub_name(text.strip())
+        if name is None:
+            raise InvalidInputError(f"{text!r} is not a repository. Write it as owner/repo.")
+        sizes = sizes_offered(name.repository)
+        default = "" if "" in sizes else choose_model(sizes, name.wanted)
+        if default is None:
+            raise not_offered(name, sizes)
+        begun = {each.model: each.downloaded_bytes for each in self._unfinished()}
+        models = []
+        for file, size in sorted(sizes.items(), key=lambda pair: pair[1]):
+            one = HubName(name.repository, file)
+            here = size if downloaded(one, self._models_folder) else begun.get(str(one), 0)
+            models.append(self._remote(one, size, here))
+        return Repository(name.repository, models, str(HubName(name.repository, default)))
+
+    def _found(self, recent: Iterable[Path]) -> list[Entry]:
+        entries = list(self._files(recent, "recent"))
+        for source, root in (("koboldish", self._models_folder), *other_programs_folders()):
+            for folder, files in folders_under(root):
+                entries += self._files((folder / file for file in models_among(files)), source)
+        unique: dict[str, Entry] = {}
+        for entry in entries:
+            unique.setdefault(os.path.realpath(entry.model), entry)
+        return list(unique.values())
+
+    def _files(self, paths: Iterable[Path], source: str = "") -> Iterator[Entry]:
+        for path in paths:
+            with suppress(OSError):
+                if size := size_of_model(path):
+                    lacking = [n for n in parts_of(path.name) if not path.with_name(n).is_file()]
+                    note = f"Lacks {lacking[0]}." if lacking else ""
+                    title, fit = title_of(path.name), self._machine.fit(size)
+                    yield Entry(str(path), title, size, size, fit, quant_of(title), source, note)
+
+    def _unfinished(self) -> Iterator[Entry]:
+        for model, size, here in unfinished_downloads(self._models_folder):
+            if name := parse_hub_name(model):
+                yield self._remote(name, size, here)
+
+    def _remote(self, name: HubName, size: int, here: int) -> Entry:
+        title = title_of((name.wanted or f"{name.repository}.gguf").rpartition("/")[2])
+        return Entry(str(name), title, size, here, self._machine.fit(size), quant_of(name.wanted))
+
+    def _suggested(self, suggestion: recommended.Suggestion) -> Entry:
+        size, here = suggestion.size_bytes, 0
+        name = parse_hub_name(suggestion.model)
+        if path := name and downloaded(name, self._models_folder):
+            size = here = size_of_model(path)
+        fit = self._machine.fit(size)
+        return Entry(suggestion.model, suggestion.title, size, here, fit, note=suggestion.note)
+
+
+def _raise(error: OSError) -> None:
+    raise error
