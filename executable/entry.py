@@ -4,8 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-from koboldish.main import main
-
 # PyInstaller points this at its own libraries. The loader has read it by now, and a browser that
 # we start must not inherit it.
 if sys.platform == "linux":
@@ -18,5 +16,11 @@ os.environ["PYINSTALLER_RESET_ENVIRONMENT"] = "1"
 
 if sys.argv[1:] == ["--licenses"]:
     sys.stdout.buffer.write(Path(__file__).with_name("LICENSES.txt").read_bytes())
+elif sys.argv[1:] == ["--trial-load"]:
+    from koboldish.lifecycle.trial import run_as_child
+
+    sys.exit(run_as_child())
 else:
+    from koboldish.main import main
+
     sys.exit(main())

@@ -9,6 +9,7 @@
 namespace {
 
 constexpr DWORD LONGEST_PATH = 32768;
+constexpr DWORD INTERRUPTED = 130;
 
 [[noreturn]] void fail(const fs::path & path) {
     const int code = static_cast<int>(GetLastError());
@@ -17,6 +18,15 @@ constexpr DWORD LONGEST_PATH = 32768;
 
 // The program shares the console, so it gets Ctrl-C too, and decides when both end.
 BOOL WINAPI leave_to_program(DWORD) { return TRUE; }
+
+// A console that was opened for us alone closes with us, and takes the error with it.
+void hold_console() {
+    DWORD process;
+    if (GetConsoleProcessList(&process, 1) == 1) {
+        std::fputs("Press Enter to close.\n", stderr);
+        std::getchar();
+    }
+}
 
 } // namespace
 
@@ -69,15 +79,14 @@ int run(const fs::path & program, char **) {
     WaitForSingleObject(process.hProcess, INFINITE);
     DWORD status = EXIT_FAILURE;
     GetExitCodeProcess(process.hProcess, &status);
+    if (status != EXIT_SUCCESS && status != INTERRUPTED && status != STATUS_CONTROL_C_EXIT) {
+        hold_console();
+    }
     return static_cast<int>(status);
 }
 
 void show_failure(const std::string & message) {
     SetConsoleOutputCP(CP_UTF8);
     std::fprintf(stderr, "%s\n", message.c_str());
-    DWORD process;
-    if (GetConsoleProcessList(&process, 1) == 1) {
-        std::fputs("Press Enter to close.\n", stderr);
-        std::getchar();
-    }
+    hold_console();
 }

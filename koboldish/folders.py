@@ -8,13 +8,16 @@ from platformdirs import PlatformDirs
 class Folders:
     """Everything under `datadir` if one is given; otherwise the platform's usual places."""
 
-    def __init__(self, datadir: Path | None = None) -> None:
-        if datadir is None:
+    def __init__(self, datadir: Path | str | None = None) -> None:
+        if not datadir:
             platform = PlatformDirs("koboldish", appauthor=False)
             self.data, self.cache = platform.user_data_path, platform.user_cache_path
         else:
-            self.data = datadir.expanduser().absolute()
+            self.data = Path(datadir).expanduser().absolute()
             self.cache = self.data / "cache"
         self.models = self.data / "models"
         self.library = self.data / "library"
         self.prompt_cache = self.cache / "prompts"
+        self.history = self.data / "recent-models.json"
+        self.trials = self.cache / "tried"
+        self.running = self.cache / "running"

@@ -1,175 +1,198 @@
-"""What the running program holds: its settings and, once it has loaded, a model and its engine."""
+"""The running program as handlers see it: its settings and, while one is loaded, a model."""
 
+import asyncio
 import logging
 import re
-from contextlib import ExitStack
-from enum import StrEnum
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from koboldish.chat.embedder import Embedder
-from koboldish.chat.model_defaults import sampling_defaults
 from koboldish.chat.tags import InstructTags
 from koboldish.chat.templates import ChatTemplates
 from koboldish.engine.engine import Engine
 from koboldish.errors import BusyError, InvalidInputError, KoboldishError
 from koboldish.folders import Folders
+from koboldish.lifecycle.keeper import Keeper, Status
+from koboldish.lifecycle.served import Description, Served
+from koboldish.llama.binding import LlamaError
 from koboldish.llama.model import Model
-from koboldish.llama.options import ModelOptions
-from koboldish.models.progress import Progress, console_progress
-from koboldish.models.resolve import resolve_model
-from koboldish.settings.adapter import ALPACA_TAGS, load_adapter
 from koboldish.settings.declared import Settings
-from koboldish.settings.options import engine_options, model_options
 
 log = logging.getLogger(__name__)
 
 
-class Status(StrEnum):
-    NONE = "none"
-    LOADING = "loading"
-    READY = "ready"
-    FAILED = "failed"
+@dataclass
+class _Visit:
+    served: Served | None = None
+    is_over: bool = False
+
+
+# Tasks and asyncio.to_thread inherit it from the request that started them.
+_visit: ContextVar[_Visit | None] = ContextVar("visit", default=None)
 
 
 class Runtime:
-    """The properties that need a model raise BusyError until one is ready."""
+    """The properties that need a model raise BusyError while there is none."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.folders = Folders(Path(settings.datadir) if settings.datadir else None)
-        self.status = Status.LOADING if settings.model and not settings.nomodel else Status.NONE
-        self.stage = ""
-        self.progress = 0.0
-        self.error = ""
-        adapter = load_adapter(settings.chatcompletionsadapter)
-        self.own_defaults = adapter.defaults | (settings.gendefaults or {})
-        self._adapter_tags = InstructTags(**adapter.tags) if adapter.tags else None
-        self._engine: Engine | None = None
-        self._cancelled = False
-        self._resources = ExitStack()
+        self.initial_settings = settings
+        self.folders = Folders(settings.datadir)
+        self.keeper = Keeper(settings, self.folders)
+        self.stopping = asyncio.Event()
+        self._waking = asyncio.Lock()  # requests wait here, and not in the loop's few threads
+        has_model = settings.model and not settings.nomodel
+        self._first_change = self.keeper.order(settings) if has_model else None
 
     def load(self) -> None:
-        """Fetches and loads the model that the settings name. Blocks."""
-        settings = self.settings
-        try:
-            model = self._open(settings.model, model_options(settings))
-            embedding_model = model
-            if settings.embeddingsmodel:
-                embedding_model = self._open(settings.embeddingsmodel, ModelOptions())
-            engine = None
-            if model.generates:
-                options = engine_options(settings, self.folders.prompt_cache)
-                engine = self._resources.enter_context(Engine(model, options))
-                _warn_of_long_context(model, settings)
-            self.adopt(model, engine, embedding_model)
-        except KoboldishError as error:
-            self.close()
-            self.status, self.error = Status.FAILED, str(error)
-            raise
+        """Loads the model that the program was started with, if any. Blocks."""
+        if self._first_change:
+            self.keeper.carry_out(self._first_change)
+
+    def begin_load(self) -> Future[None]:
+        """The same, on a thread."""
+        return _in_background(self.load)
+
+    def switch(self, settings: Settings) -> Future[None]:
+        """Begins to load another model. Nobody need wait for the result."""
+        change = self.keeper.order(settings)
+
+        def carry_out() -> None:
+            try:
+                self.keeper.carry_out(change)
+            except KoboldishError as error:
+                if not change.cancelled:
+                    log.error("%s", error)
+                raise
+            log.info("Now serving %s", settings.model)
+
+        return _in_background(carry_out)
 
     def adopt(self, model: Model, engine: Engine | None, embedding_model: Model) -> None:
         """Serves what is already loaded. Whoever opened these closes them."""
-        settings = self.settings
-        self._model = model
-        self._engine = engine
-        self._chat = ChatTemplates(
-            model, settings.chattemplate, settings.jinja_kwargs, self._adapter_tags
-        )
-        self._embedder = Embedder(
-            embedding_model, threads=max(0, settings.threads), max_tokens=settings.embeddingsmaxctx
-        )
-        self.status, self.stage, self.progress = Status.READY, "", 1
-
-    def cancel_load(self) -> None:
-        self._cancelled = True
+        self.keeper.adopt(Served(self.settings, model, engine, embedding_model))
 
     def close(self) -> None:
         """Blocks while the engine writes its cache."""
-        self.status = Status.NONE
-        self._engine = None
-        self._resources.close()
+        self.keeper.unload()
+
+    async def wake(self) -> None:
+        async with self._waking:
+            await asyncio.to_thread(self.keeper.wake)
+
+    async def sleep_when_idle(self) -> None:
+        """Runs until it is cancelled."""
+        while seconds := self.settings.adminunloadtimeout:
+            await asyncio.sleep(min(seconds / 4, 1))
+            if self.status is Status.READY:
+                await asyncio.to_thread(self.keeper.sleep_if_idle, seconds)
+
+    @contextmanager
+    def visit(self) -> Iterator[None]:
+        """A request keeps the first model that it touches, and a switch waits for it to end."""
+        token = _visit.set(visit := _Visit())
+        try:
+            yield
+        except LlamaError:
+            if visit.served and visit.served.is_closed:
+                raise BusyError("The model was unloaded meanwhile. Try again shortly.") from None
+            raise
+        finally:
+            _visit.reset(token)
+            served, visit.served, visit.is_over = visit.served, None, True
+            if served:
+                served.leave()
 
     def check_not_loading(self) -> None:
         if self.status is Status.LOADING:
-            raise BusyError("The model is still loading. Try again shortly; /health has progress.")
+            raise self.keeper.absence()
 
     @property
-    def model(self) -> Model:
-        self._check_ready()
-        return self._model
+    def status(self) -> Status:
+        return self.keeper.status
+
+    @property
+    def settings(self) -> Settings:
+        return visited.settings if (visited := self._visited) else self.keeper.settings
+
+    @property
+    def description(self) -> Description | None:
+        return visited.description if (visited := self._visited) else self.keeper.description
 
     @property
     def model_name(self) -> str:
         """As KoboldCpp spells it. SillyTavern looks for the prefix."""
-        stem = re.sub(r"-\d{5}-of-\d{5}$", "", self.model.path.stem)
-        return "koboldcpp/" + re.sub(r"[^\w.-]", "", stem)
-
-    @property
-    def can_generate(self) -> bool:
-        return self.status is Status.READY and self._engine is not None
-
-    @property
-    def engine(self) -> Engine:
-        self._check_ready()
-        if self._engine is None:
-            raise InvalidInputError(
-                "This model makes embeddings and cannot write. Start koboldish with a text "
-                "model, and pass this one to --embeddingsmodel."
-            )
-        return self._engine
+        description = self.description
+        return (
+            "koboldcpp/" + re.sub(r"[^\w.-]", "", description.name) if description else "inactive"
+        )
 
     @property
     def context_size(self) -> int:
-        return self.engine.context_size if self.can_generate else self.settings.contextsize
+        description = self.description
+        return description.context_size if description else self.settings.contextsize
+
+    @property
+    def model(self) -> Model:
+        return self._served.model
+
+    @property
+    def engine(self) -> Engine:
+        engine = self._served.engine
+        if engine is None:
+            raise InvalidInputError(
+                "This model makes embeddings and cannot write. Load a text model, "
+                "and pass this one to --embeddingsmodel."
+            )
+        return engine
 
     @property
     def chat(self) -> ChatTemplates:
-        self._check_ready()
-        return self._chat
+        return self._served.chat
 
     @property
     def embedder(self) -> Embedder:
-        self._check_ready()
-        return self._embedder
+        return self._served.embedder
 
     @property
     def instruct_tags(self) -> InstructTags:
-        if self._adapter_tags:
-            return self._adapter_tags
-        return self.chat.tags if self.chat.has_template else InstructTags(**ALPACA_TAGS)
+        return self._served.instruct_tags
 
     @property
     def generation_defaults(self) -> dict[str, Any]:
         """Values for the generation fields that a request leaves out."""
-        return {**sampling_defaults(self.model.metadata), **self.own_defaults}
+        return self._served.generation_defaults
 
-    def _check_ready(self) -> None:
-        self.check_not_loading()
-        if self.status is not Status.READY:
-            raise BusyError(self.error or "No model is loaded. Start koboldish with --model.")
+    @property
+    def _visited(self) -> Served | None:
+        visit = _visit.get()
+        return visit.served if visit else None
 
-    def _open(self, name: str, options: ModelOptions) -> Model:
-        with console_progress() as show:
-
-            def on_fetch(progress: Progress) -> bool:
-                fraction = progress.done_bytes / (progress.total_bytes or float("inf"))
-                return self._advance(progress.stage, fraction) and show(progress)
-
-            path = resolve_model(name, self.folders.models, on_fetch)
-        log.info("Loading %s", path)
-        model = Model(path, options, lambda fraction: self._advance("loading", fraction))
-        return self._resources.enter_context(model)
-
-    def _advance(self, stage: str, fraction: float) -> bool:
-        self.stage, self.progress = stage, fraction
-        return not self._cancelled
+    @property
+    def _served(self) -> Served:
+        visit = _visit.get()
+        if visit is None or visit.is_over:
+            return self.keeper.current()
+        visit.served = visit.served or self.keeper.current(enter=True)
+        return visit.served
 
 
-def _warn_of_long_context(model: Model, settings: Settings) -> None:
-    if settings.contextsize > model.trained_context > 0 and not any(settings.ropeconfig[:1]):
-        log.warning(
-            "This model was trained on %d tokens and may ramble past them. Lower --contextsize, "
-            "or stretch it with --ropeconfig.",
-            model.trained_context,
-        )
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """Not in a pool, whose threads would keep the program from ending in a stalled download."""
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()  # a client that hangs up cancels nothing
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:  # noqa: BLE001 - raised again in whoever waits
+            done.set_exception(error)
+        else:
+            done.set_result(None)
+
+    threading.Thread(target=run, name="loader", daemon=True).start()
+    return done

@@ -1,20 +1,23 @@
 """The route table, and what happens around every handler."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from koboldish.api import library, openai, pages, reference
+from koboldish.api import admin, library, openai, pages, reference
 from koboldish.api.access import Gate
+from koboldish.api.admin.loading import check_defaults
 from koboldish.api.bodies import convert, parse_json
 from koboldish.api.fields import GenerationFields, read_fields
 from koboldish.api.jobs import Jobs
 from koboldish.api.kobold import cache, generation, info, noscript, tokens
 from koboldish.api.replies import HttpError, error_reply, json_reply
 from koboldish.api.routing import Access, Route
+from koboldish.api.stalls import drop_stalled
 from koboldish.api.state import GATE, JOBS, ROUTES, RUNTIME
-from koboldish.errors import InvalidInputError
+from koboldish.lifecycle.keeper import AsleepError
 from koboldish.runtime import Runtime
 from koboldish.settings.options import MIB
 
@@ -24,6 +27,7 @@ ROUTE_TABLE: list[Route] = [
     *tokens.routes,
     *info.routes,
     *cache.routes,
+    *admin.routes,
     *library.routes,
     *pages.routes,
     *noscript.routes,
@@ -35,8 +39,10 @@ _ACCESS = web.AppKey("access", dict[web.AbstractRoute, Access])
 
 def create_app(runtime: Runtime) -> web.Application:
     settings = runtime.settings
-    _check_defaults(runtime)
-    app = web.Application(middlewares=[_guard], client_max_size=settings.maxrequestsize * MIB)
+    check_defaults(settings)
+    app = web.Application(
+        middlewares=[_guard, drop_stalled], client_max_size=settings.maxrequestsize * MIB
+    )
     app[RUNTIME] = runtime
     app[JOBS] = Jobs(settings.ratelimit)
     app[GATE] = Gate(settings)
@@ -48,24 +54,26 @@ def create_app(runtime: Runtime) -> web.Application:
                 app[_ACCESS][app.router.add_route(method, path, _bind(route))] = route.access
     app.on_response_prepare.append(_add_headers)
     app.on_shutdown.append(_abort_jobs)
+    app.cleanup_ctx.append(_watch_for_idleness)
+    admin.install(app)
     library.install(app)
     return app
 
 
-def _check_defaults(runtime: Runtime) -> None:
-    """Otherwise every request would be blamed for a field that it never sent."""
-    try:
-        convert(runtime.own_defaults, GenerationFields)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"Correct --gendefaults or the adapter. {error}") from None
-
-
 def _bind(route: Route) -> Handler:
-    async def handle(request: web.Request) -> web.StreamResponse:
+    async def call(request: web.Request) -> object:
         if route.body_type is None:
-            result = await route.handler(request)
-        else:
-            result = await route.handler(request, await _read_body(request, route.body_type))
+            return await route.handler(request)
+        return await route.handler(request, await _read_body(request, route.body_type))
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        runtime = request.app[RUNTIME]
+        with runtime.visit():
+            try:
+                result = await call(request)
+            except AsleepError:  # raised by the first touch of the model, so nothing is done yet
+                await runtime.wake()
+                result = await call(request)
         return result if isinstance(result, web.StreamResponse) else json_reply(result)
 
     return handle
@@ -132,3 +140,9 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 async def _abort_jobs(app: web.Application) -> None:
     app[JOBS].abort_all()
+
+
+async def _watch_for_idleness(app: web.Application) -> AsyncIterator[None]:
+    watching = asyncio.create_task(app[RUNTIME].sleep_when_idle())
+    yield
+    watching.cancel()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from aiohttp import web
@@ -53,7 +54,9 @@ class Reply:
 class Generation:
     """An engine job that remembers what it has passed on."""
 
-    def __init__(self, job: Job, client: Client, genkey: str) -> None:
+    def __init__(self, job: Job, client: Client, genkey: str, model: Path) -> None:
+        self.model = model
+        self.request: Request | None = job.request  # until it is recorded: prompts are large
         self.client = client
         self.genkey = genkey
         self.replies = [Reply() for _ in range(job.request.choices)]
@@ -97,6 +100,7 @@ class Jobs:
     def __init__(self, seconds_between_jobs: float = 0) -> None:
         self.total = 0
         self.last_reply = Reply()
+        self.last_order: tuple[Request, Path] | None = None  # what it answered, and its model
         self.idle_since = self._started = time.monotonic()
         self._live: list[Generation] = []
         self._ended: deque[Generation] = deque(maxlen=REMEMBERED_JOBS)
@@ -125,7 +129,7 @@ class Jobs:
             self._take_turn(client.address)
             log.debug("Memory %r, prompt %r", request.memory, request.prompt)
         with await engine.submit(request) as job:
-            generation = Generation(job, client, genkey)
+            generation = Generation(job, client, genkey, engine.model.path)
             if request.read_ahead:
                 yield generation
                 return
@@ -192,8 +196,9 @@ class Jobs:
         self._record(generation)
 
     def _record(self, generation: Generation) -> None:
-        if generation.started:
-            self.last_reply = generation.replies[0]
+        request, generation.request = generation.request, None
+        if generation.started and request:
+            self.last_reply, self.last_order = generation.replies[0], (request, generation.model)
             log.debug("Reply %r", self.last_reply.text)
 
     def _take_turn(self, address: str) -> None:

@@ -5,10 +5,11 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
+from koboldish.api import stalls
 from koboldish.api.access import is_loopback
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.settings.declared import Settings
@@ -18,12 +19,22 @@ log = logging.getLogger(__name__)
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
+class PortInUseError(KoboldishError):
+    pass
+
+
 @asynccontextmanager
 async def listen(app: web.Application, settings: Settings) -> AsyncIterator[str]:
     """Serves `app` inside the block, which gets the address to open on this machine."""
     certificate = _certificate(settings.ssl)
     # handler_cancellation is what makes a closed socket stop its job, streamed or not.
-    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(
+        app,
+        handler_cancellation=True,
+        access_log=None,
+        shutdown_timeout=2,
+        keepalive_timeout=stalls.STALL_SECONDS,
+    )
     await runner.setup()
     try:
         host = settings.host
@@ -58,8 +69,8 @@ async def _open_sites(
             await web.TCPSite(runner, address, port, ssl_context=certificate).start()
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
-                raise KoboldishError(
-                    f"Port {port} is in use, perhaps by KoboldCpp or another koboldish. "
+                raise PortInUseError(
+                    f"Port {port} is in use, {_by_whom(port)}. "
                     "Stop that program, or choose another --port."
                 ) from None
             if index == 0:  # the second is IPv6, which a machine may lack
@@ -83,6 +94,16 @@ def _certificate(files: tuple[str, ...]) -> ssl.SSLContext | None:
     except OSError as error:
         raise InvalidInputError(f"Cannot use {' and '.join(files)}: {error}. {advice}") from None
     return context
+
+
+def _by_whom(port: int) -> str:
+    import psutil
+
+    with suppress(psutil.Error, OSError):  # macOS tells only root
+        for each in psutil.net_connections("tcp"):
+            if each.status == psutil.CONN_LISTEN and each.laddr[1:] == (port,) and each.pid:
+                return f"by {psutil.Process(each.pid).name()} (process {each.pid})"
+    return "perhaps by KoboldCpp"
 
 
 def _lan_addresses() -> list[str]:

@@ -14,8 +14,9 @@ import pytest
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.runtime import Runtime
 from koboldish.settings.declared import Settings
+from tests.support.admin import NotingBrowser
 from tests.support.kobold import ENDLESS, STREAM, generate
-from tests.support.server import ROOT, serve, serve_process, wait_until
+from tests.support.server import ROOT, serve, serve_process
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -65,7 +66,7 @@ def test_a_stop_in_mid_reply_is_clean_and_the_cache_survives_it(model_path, tmp_
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "--model starter"),
+        (["--cli"], "--model starter"),
         (["missing.gguf"], "missing.gguf"),
     ],
 )
@@ -90,10 +91,10 @@ def test_settings_that_cannot_be_served(settings, message):
 
 def test_a_cancelled_load_stops(model_path, tmp_path):
     runtime = Runtime(Settings(model=str(model_path), datadir=str(tmp_path)))
-    runtime.cancel_load()
+    runtime.keeper.cancel()
     with pytest.raises(KoboldishError):
         runtime.load()
-    assert not runtime.can_generate
+    assert runtime.status == "none"
 
 
 def test_a_port_in_use_is_explained(tmp_path):
@@ -114,13 +115,10 @@ def test_localhost_answers_in_both_families():
 
 @posix_only
 def test_launch_opens_the_page(tmp_path):
-    browser, opened = tmp_path / "browser", tmp_path / "opened"
-    browser.write_text(f'#!/bin/sh\necho "$1" > "{opened}"\n')
-    browser.chmod(0o700)
-    with serve_process(
-        "--nomodel", "--launch", env=os.environ | {"BROWSER": str(browser)}
-    ) as server:
-        assert wait_until(lambda: opened.exists() and opened.read_text()).strip() == server.url
+    browser = NotingBrowser(tmp_path)
+    env = os.environ | {"BROWSER": str(browser.path)}
+    with serve_process("--nomodel", "--launch", env=env) as server:
+        assert browser.opened() == [server.url]
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

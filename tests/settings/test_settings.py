@@ -45,7 +45,7 @@ def test_the_reference_page_is_current():
 def test_every_setting_is_read_somewhere():
     sources = "".join(path.read_text("utf-8") for path in (ROOT / "koboldish").rglob("*.py"))
     unread = [name for name in FLAGS if not re.search(rf"settings\.{name}\b(?! import)", sources)]
-    assert unread == ["config"]  # which is spent on making the settings
+    assert unread == []
 
 
 @pytest.mark.parametrize(

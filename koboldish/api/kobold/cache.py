@@ -1,5 +1,6 @@
 """Reading ahead, and looking at or emptying the cache. KoboldCpp has none of these."""
 
+import asyncio
 from dataclasses import asdict, replace
 from typing import Annotated, Any
 
@@ -12,8 +13,10 @@ from koboldish.api.reports import UsageReport, report_usage
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import RUNTIME, generate
 from koboldish.api.translate import to_request
+from koboldish.engine.cache.disk import clear_folder
 from koboldish.engine.events import Ending
 from koboldish.engine.order import context_limit
+from koboldish.lifecycle.keeper import Status
 
 routes = Routes("Cache")
 
@@ -49,5 +52,9 @@ async def cache_status(request: web.Request) -> dict[str, Any]:
 @routes.post("/api/admin/clear_cache", Access.ADMIN)
 async def clear_cache(request: web.Request) -> dict[str, bool]:
     """Forget all cached text, in memory and on disk."""
-    await request.app[RUNTIME].engine.clear_cache()
+    runtime = request.app[RUNTIME]
+    if runtime.status in (Status.READY, Status.LOADING):
+        await runtime.engine.clear_cache()
+    else:
+        await asyncio.to_thread(clear_folder, runtime.folders.prompt_cache)
     return {"success": True}

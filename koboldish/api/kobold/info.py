@@ -13,7 +13,8 @@ from koboldish.api.reports import report_usage
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import GATE, JOBS, RUNTIME
 from koboldish.engine.events import Ending
-from koboldish.runtime import Runtime, Status
+from koboldish.lifecycle.keeper import Status
+from koboldish.runtime import Runtime
 
 routes = Routes("Server")
 
@@ -31,7 +32,7 @@ _STOP_REASONS = {Ending.LENGTH: 0, Ending.END_TOKEN: 1, Ending.STOP_STRING: 2}
 
 class Health(msgspec.Struct):
     status: Status
-    stage: Annotated[str, doc("While loading: waiting, downloading, importing or loading.")]
+    stage: Annotated[str, doc("During a load: waiting, downloading, importing, checking, loading.")]
     progress: Annotated[float, doc("Of that stage, from 0 to 1.")]
     model: str
     context_size: int
@@ -46,25 +47,25 @@ def _started(request: web.Request) -> Runtime:
     return runtime
 
 
-def _model_name(runtime: Runtime) -> str:
-    return runtime.model_name if runtime.status is Status.READY else "inactive"
-
-
 @routes.get("/health", Access.OPEN)
 async def health(request: web.Request) -> Health | web.Response:
     """Whether a model is ready, or how far it has loaded.
 
-    Until one is ready the status is 503, with the same body.
+    Until one is ready the status is 503, with the same body. One that is asleep counts as ready.
     """
     runtime = request.app[RUNTIME]
-    ready = runtime.status is Status.READY
+    change, status = runtime.keeper.change, runtime.status
+    ready = status in (Status.READY, Status.ASLEEP)
+    error = runtime.keeper.error
+    if error and not request.app[GATE].has_password(request):
+        error = "The last load failed."  # the reason names the user's files
     report = Health(
-        status=runtime.status,
-        stage=runtime.stage,
-        progress=runtime.progress,
+        status=status,
+        stage=change.progress.stage if change else "",
+        progress=change.progress.fraction if change else float(ready),
         model=runtime.model_name.partition("/")[2] if ready else "",
         context_size=runtime.context_size,
-        error=runtime.error,
+        error=error,
         protected=bool(runtime.settings.password),
     )
     return report if ready else json_reply(report, 503, {"Retry-After": str(RETRY_SECONDS)})
@@ -86,7 +87,7 @@ async def model(request: web.Request) -> dict[str, str]:
     runtime = _started(request)
     if not request.app[GATE].has_password(request):
         return {"result": "koboldcpp/protected-model"}
-    return {"result": _model_name(runtime)}
+    return {"result": runtime.model_name}
 
 
 @routes.get("/v1/models", Access.OPEN, aliases=["/models"])
@@ -94,13 +95,13 @@ async def models(request: web.Request) -> dict[str, Any]:
     """The model, in OpenAI's list."""
     runtime = _started(request)
     entry = {
-        "id": _model_name(runtime),
+        "id": runtime.model_name,
         "object": "model",
         "created": int(time.time() - request.app[JOBS].uptime),
         "owned_by": "koboldcpp",
         "permission": [],
         "root": "koboldcpp",
-        "status": {"value": "loaded" if runtime.status is Status.READY else "unloaded"},
+        "status": {"value": "loaded" if runtime.description else "unloaded"},
     }
     return {"object": "list", "data": [entry]}
 
@@ -109,13 +110,14 @@ async def models(request: web.Request) -> dict[str, Any]:
 async def props(request: web.Request) -> dict[str, Any]:
     """The chat template and the context size, as llama-server gives them."""
     runtime = _started(request)
+    description = runtime.description
     return {
-        "chat_template": runtime.chat.source if runtime.can_generate else "",
+        "chat_template": description.chat_template if description else "",
         "id": 0,
         "id_task": -1,
         "total_slots": runtime.settings.parallelrequests,
         "modalities": {"vision": False, "audio": False},
-        "model_path": _model_name(runtime),
+        "model_path": runtime.model_name,
         "n_ctx": runtime.context_size,
         "default_generation_settings": {"n_ctx": runtime.context_size},
     }
@@ -135,16 +137,17 @@ async def features(request: web.Request) -> dict[str, Any]:
     `koboldish` holds this program's own version.
     """
     runtime = _started(request)
+    settings, description = runtime.settings, runtime.description
     return {
         "result": "KoboldCpp",
         "version": KOBOLDCPP_VERSION,
         "koboldish": __version__,
-        "protected": bool(runtime.settings.password),
-        "llm": runtime.can_generate,
-        "embeddings": runtime.status is Status.READY,
-        "guidance": runtime.can_generate and runtime.engine.options.guidance,
+        "protected": bool(settings.password),
+        "llm": description is not None and description.generates,
+        "embeddings": description is not None,
+        "guidance": description is not None and description.guidance,
         "jinja": True,
-        "admin": 0,
+        "admin": (2 if settings.adminpassword else 1) if settings.admin else 0,
         **dict.fromkeys(_FEATURES_OFF.split(), False),
     }
 

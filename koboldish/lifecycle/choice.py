@@ -1,0 +1,58 @@
+"""Which settings apply once another model or config is chosen."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from koboldish.models.resolve import full_name, local_path, locate
+from koboldish.settings.command_line import read_settings
+from koboldish.settings.config import SUFFIXES
+from koboldish.settings.declared import FLAGS, RELOADABLE, Settings
+
+# These were chosen for one model, and would break or garble another.
+_MODEL_SPECIFIC = {
+    name: FLAGS[name].default
+    for name in (
+        "lora",
+        "ropeconfig",
+        "overridekv",
+        "overridetensors",
+        "gpulayers",
+        "moecpu",
+        "draftmodel",
+        "chattemplate",
+        "chatcompletionsadapter",
+    )
+}
+
+
+def reloadable(settings: Settings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in RELOADABLE}
+
+
+def choose(base: Settings, name: str) -> Settings:
+    """`base` with the model, or the .kcpps file, that `name` stands for."""
+    name = str(locate(name)) if name.lower().endswith(SUFFIXES) else full_name(name)
+    return with_config(base, name) if name.lower().endswith(SUFFIXES) else with_model(base, name)
+
+
+def with_model(base: Settings, model: str) -> Settings:
+    is_other = base.model and full_name(base.model) != full_name(model)
+    changes = _MODEL_SPECIFIC if is_other else {}
+    return replace(base, **changes, model=model, nomodel=False)
+
+
+def with_config(base: Settings, config: str) -> Settings:
+    """Only what concerns the model is taken. The port, the passwords and the like stay."""
+    fallbacks = reloadable(base) | _MODEL_SPECIFIC | {"model": "", "nomodel": False}
+    settings, _ = read_settings([f"--config={config}"], **fallbacks)
+    return replace(base, **reloadable(beside_config(settings)), config=config)
+
+
+def beside_config(settings: Settings) -> Settings:
+    """A config may name its model relative to itself: a dropped file has no working directory."""
+    if settings.config and settings.model and not local_path(settings.model):
+        beside = local_path(str(Path(settings.config).parent / settings.model))
+        if beside:
+            return replace(settings, model=str(beside))
+    return settings

@@ -1,0 +1,75 @@
+"""The models that were loaded before, so that a launch can go on with the last."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from koboldish.errors import InvalidInputError
+from koboldish.models.resolve import full_name
+from koboldish.settings.declared import Settings
+from koboldish.settings.files import read_json_object
+
+log = logging.getLogger(__name__)
+
+_KEPT = 8
+
+
+class Record(msgspec.Struct):
+    model: str
+    path: str
+    context_size: Annotated[int, msgspec.Meta(ge=256, le=2**20)]
+    config: str = ""
+
+
+class _Stored(msgspec.Struct):
+    version: Literal[1]
+    models: list[Record]
+
+
+class History:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._attempt = path.with_suffix(".loading")
+
+    def read(self) -> list[Record]:
+        """The newest first."""
+        try:
+            if self._path.exists():
+                return msgspec.convert(read_json_object(self._path), _Stored).models
+        except (OSError, InvalidInputError, msgspec.ValidationError):
+            log.warning("%s is damaged or from a newer koboldish, and is ignored.", self._path)
+        return []
+
+    def record(self, settings: Settings, path: Path) -> None:
+        config = full_name(settings.config)
+        new = Record(full_name(settings.model), str(path), settings.contextsize, config)
+        records = [new, *(old for old in self.read() if old.path != new.path)][:_KEPT]
+        scratch = self._path.with_suffix(".part")
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # The standard encoder, because a path need not be valid Unicode.
+            scratch.write_text(json.dumps(msgspec.to_builtins(_Stored(1, records)), indent=1))
+            scratch.replace(self._path)
+            self._attempt.unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("Cannot remember this model in %s: %s.", self._path, error.strerror)
+
+    @property
+    def last_attempt_died(self) -> bool:
+        """Loading it again unasked could end every launch before its page can offer another."""
+        return self._attempt.exists()
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        with suppress(OSError):
+            self._attempt.touch()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                self._attempt.unlink()

@@ -1,0 +1,121 @@
+"""Loads each new file once in a child process: on some damage llama.cpp aborts, and says no more.
+
+The child imports this module, so its imports are few.
+"""
+
+import hashlib
+import os
+import pickle
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from koboldish import __version__
+from koboldish.errors import InvalidInputError, KoboldishError
+from koboldish.llama.context import Context, Feed
+from koboldish.llama.embedding import EmbeddingContext
+from koboldish.llama.model import Model
+from koboldish.llama.options import ContextOptions, ModelOptions
+from koboldish.models.names import parts_of
+from koboldish.models.progress import OnProgress, Progress, report
+
+_REFUSED = 65  # the child's exit status when its last line says what is wrong
+_POLL_SECONDS = 0.05
+_passed: set[str] = set()  # for a cache folder that cannot be written to
+
+
+def try_out(path: Path, options: ModelOptions, records: Path, on_progress: OnProgress) -> None:
+    """Raises InvalidInputError if llama.cpp refuses the model, or dies of it."""
+    # Mapped and on the CPU, it takes no memory from a model that is still serving.
+    options = ModelOptions(repack=False, loras=options.loras, overrides=options.overrides)
+    key = _key(path, options)
+    if key in _passed or (records / key).exists():
+        return
+    status, last_line = _run_child(path, options, on_progress)
+    if status == _REFUSED:
+        raise InvalidInputError(last_line)
+    if status:
+        raise InvalidInputError(
+            f"llama.cpp crashed on {path} ({last_line or f'status {status}'}), so it is probably "
+            "damaged. Download it again or choose another model."
+        )
+    _passed.add(key)
+    with suppress(OSError):
+        records.mkdir(parents=True, exist_ok=True)
+        (records / key).touch()
+
+
+def _key(path: Path, options: ModelOptions) -> str:
+    files = [*map(path.with_name, parts_of(path.name)), *(lora for lora, _ in options.loras)]
+    stamps = [
+        (each.st_size, each.st_mtime_ns) for each in map(Path.stat, filter(Path.exists, files))
+    ]
+    return hashlib.sha256(ascii((__version__, path, options, stamps)).encode()).hexdigest()[:32]
+
+
+def _run_child(path: Path, options: ModelOptions, on_progress: OnProgress) -> tuple[int, str]:
+    command, environment = [sys.executable, "--trial-load"], dict(os.environ)  # see entry.py
+    if not getattr(sys, "frozen", False):
+        command = [sys.executable, "-P", "-m", __name__]
+        search_path = [str(Path(__file__).parents[2]), environment.get("PYTHONPATH", "")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+    order: bytes | None = pickle.dumps((path, options))
+    with subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for the parent, and must not look like a crash
+    ) as child:
+        try:
+            while True:
+                report(on_progress, Progress("checking", path.name, 0, 0))
+                try:
+                    _, said = child.communicate(order, timeout=_POLL_SECONDS)
+                    break
+                except subprocess.TimeoutExpired:
+                    order = None
+        finally:
+            child.kill()
+    return child.returncode, said.decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def run_as_child() -> int:
+    _crash_quietly()
+    try:
+        _exercise(*pickle.load(sys.stdin.buffer))
+    except InvalidInputError as error:
+        sys.stderr.buffer.write(b"\n" + str(error).replace("\n", " ").encode(errors="replace"))
+        return _REFUSED
+    except KoboldishError:
+        pass  # too little memory, say: the real load may have more, or will explain
+    return 0
+
+
+def _exercise(path: Path, options: ModelOptions) -> None:
+    with Model(path, options) as model:
+        tokens = model.tokenize("A trial, 模型.\n", add_bos=True)[:2]
+        if model.generates:
+            with Context(model, ContextOptions(size=32, batch_size=32)) as context:
+                context.decode([Feed(context.sequences[0], tokens, outputs=1)])
+        else:
+            with EmbeddingContext(model, size=32, threads=0) as embedding:
+                embedding.embed([tokens])
+
+
+def _crash_quietly() -> None:
+    """With no core file and no dialog."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+if __name__ == "__main__":
+    sys.exit(run_as_child())
