@@ -42,8 +42,12 @@ def bare_environment(home):
 def running(executable, home, bare_environment, tmp_path):
     @contextmanager
     def running(*flags, ready="Ready", **variables):
+        """Without flags, it is a double click."""
         log = tmp_path / "log.txt"
-        command = [executable, "--port", "0", "--datadir", home / "data", *flags]
+        command = [
+            executable,
+            *(["--port", "0", "--datadir", home / "data", *flags] if flags else []),
+        ]
         with log.open("wb") as output:
             env = bare_environment | variables
             process = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=output, stderr=output)

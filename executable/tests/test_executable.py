@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.admin import LOAD, load, write_deadly_copy
 from tests.support.checkpoints import write_checkpoint
 from tests.support.hub import serve_hub
 
@@ -22,6 +23,7 @@ def test_it_streams_a_story_and_serves_its_pages(running, model):
         chat = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 4}
         assert server.post("/v1/chat/completions", chat).json()["choices"][0]["message"]["content"]
         assert server.get("/api/library/scenarios").json()
+        assert {server.get(path).status for path in ("/api", "/noscript")} == {200}
         page = server.get("/").text
         assets = re.findall(r'(?:src|href)="(/?static/[^"]+)"', page)
         assert assets and {server.get("/" + path.lstrip("/")).status for path in assets} == {200}
@@ -49,6 +51,13 @@ def test_it_downloads_and_imports_a_checkpoint(running, tmp_path):
         hub.repositories["a/tiny"] = {file.name: file.read_bytes() for file in files}
         with running("--model", "a/tiny", "--contextsize", "512", HF_ENDPOINT=hub.url) as server:
             assert "tiny" in json.dumps(server.get("/api/v1/model").json())
+
+
+def test_a_file_that_aborts_llama_cpp_leaves_it_running(running, model, tmp_path):
+    damaged = write_deadly_copy(model, tmp_path)
+    with running("--nomodel") as server:
+        assert "llama.cpp crashed" in server.post(LOAD, {"model": str(damaged), "wait": True}).error
+        assert load(server, model)["status"] == "ready"
 
 
 def test_killing_it_again_and_again_leaves_one_copy(running, executable, home, bare_environment):
