@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+from typing import Any
 
 from koboldish.settings.declared import Settings
 
@@ -11,11 +12,18 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # Text from a client or a file must not move the cursor or forge a line.
-        line = _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], record.message)
+        line = _escaped(record.message)
         if record.levelno < logging.WARNING:
             return line
         return f"{record.levelname.capitalize()}: {line}"
+
+    def formatException(self, ei: Any) -> str:
+        return "\n".join(map(_escaped, super().formatException(ei).split("\n")))
+
+
+def _escaped(text: str) -> str:
+    """Text from a client or a file must not move the cursor or forge a line."""
+    return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def start_log(settings: Settings) -> None:

@@ -38,13 +38,13 @@ def choose(base: Settings, name: str) -> Settings:
 
 def with_model(base: Settings, model: str) -> Settings:
     is_other = base.model and full_name(base.model) != full_name(model)
-    changes = _MODEL_SPECIFIC if is_other else {}
+    changes = _for_any_model(base) if is_other else {}
     return replace(base, **changes, model=model, nomodel=False)
 
 
 def with_config(base: Settings, config: str) -> Settings:
     """Only what concerns the model is taken. The port, the passwords and the like stay."""
-    fallbacks = reloadable(base) | _MODEL_SPECIFIC | {"model": "", "nomodel": False}
+    fallbacks = reloadable(base) | _for_any_model(base) | {"model": "", "nomodel": False}
     settings, _ = read_settings([f"--config={config}"], **fallbacks)
     return replace(base, **reloadable(beside_config(settings)), config=config)
 
@@ -56,3 +56,8 @@ def beside_config(settings: Settings) -> Settings:
         if beside:
             return replace(settings, model=str(beside))
     return settings
+
+
+def _for_any_model(base: Settings) -> dict[str, Any]:
+    keeps_off_the_gpu = {"gpulayers": 0} if base.gpulayers == 0 else {}
+    return _MODEL_SPECIFIC | keeps_off_the_gpu

@@ -4,6 +4,7 @@ The child imports this module, so its imports are few.
 """
 
 import hashlib
+import logging
 import os
 import pickle
 import subprocess
@@ -20,7 +21,10 @@ from koboldish.llama.options import ContextOptions, ModelOptions
 from koboldish.models.names import parts_of
 from koboldish.models.progress import OnProgress, Progress, report
 
+log = logging.getLogger(__name__)
+
 _REFUSED = 65  # the child's exit status when its last line says what is wrong
+_PYTHON_FAILED = 1
 _POLL_SECONDS = 0.05
 _passed: set[str] = set()  # for a cache folder that cannot be written to
 
@@ -32,7 +36,13 @@ def try_out(path: Path, options: ModelOptions, records: Path, on_progress: OnPro
     key = _key(path, options)
     if key in _passed or (records / key).exists():
         return
-    status, last_line = _run_child(path, options, on_progress)
+    try:
+        status, last_line = _run_child(path, options, on_progress)
+    except OSError as error:
+        status, last_line = _PYTHON_FAILED, str(error)
+    if status == _PYTHON_FAILED:  # no crash: the real load can survive it, or explain it
+        log.warning("%s could not be tried first, and is loaded unchecked: %s", path, last_line)
+        return
     if status == _REFUSED:
         raise InvalidInputError(last_line)
     if status:
@@ -60,7 +70,6 @@ def _run_child(path: Path, options: ModelOptions, on_progress: OnProgress) -> tu
         command = [sys.executable, "-P", "-m", __name__]
         search_path = [str(Path(__file__).parents[2]), environment.get("PYTHONPATH", "")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
-    order: bytes | None = pickle.dumps((path, options))
     with subprocess.Popen(
         command,
         env=environment,
@@ -69,17 +78,16 @@ def _run_child(path: Path, options: ModelOptions, on_progress: OnProgress) -> tu
         stderr=subprocess.PIPE,
         start_new_session=True,  # Ctrl-C is for the parent, and must not look like a crash
     ) as child:
+        assert child.stdin
+        pickle.dump((path, options), child.stdin)
         try:
             while True:
                 report(on_progress, Progress("checking", path.name, 0, 0))
-                try:
-                    _, said = child.communicate(order, timeout=_POLL_SECONDS)
-                    break
-                except subprocess.TimeoutExpired:
-                    order = None
+                with suppress(subprocess.TimeoutExpired):
+                    said = child.communicate(timeout=_POLL_SECONDS)[1].decode(errors="replace")
+                    return child.returncode, said.strip().rpartition("\n")[2]
         finally:
             child.kill()
-    return child.returncode, said.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def run_as_child() -> int:
