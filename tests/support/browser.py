@@ -3,6 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 from koboldish.stories.documents import new_id
@@ -11,6 +12,15 @@ from tests.support.library import OpenStory, call
 # Short replies that never end early.
 BRIEF = {"max_length": 6, "ban_eos_token": True, "banned_tokens": ["\n", ">"]}
 PATIENCE = 60_000
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+AUDIT = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+    const faults = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+    const boxes = [...document.querySelectorAll("html, dialog, .scroll, .dock, .bar, #panel-tabs")];
+    const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
+    return [...faults, ...wide.map((box) => `too wide: ${box.className}`)];
+}"""
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -120,6 +130,12 @@ class Tab:
     def send(self, text):
         self.composer.fill(text)
         self.write("Send")
+
+    def audit(self):
+        """What axe-core finds serious, and whatever is too wide for the screen."""
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE_SCRIPT)
+        return self.page.evaluate(AUDIT)
 
     def await_saved(self):
         expect(self.page.locator("#saved")).to_have_text("Saved")

@@ -1,18 +1,7 @@
 import pytest
-from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
-from tests.support.browser import create, create_story
-
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-AUDIT = """async () => {
-    const { violations } = await axe.run({ resultTypes: ["violations"] });
-    const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
-    const faults = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-    const boxes = [...document.querySelectorAll("html, .scroll, .dock, .bar, #panel-tabs")];
-    const wide = boxes.filter((box) => box.scrollWidth > box.clientWidth + 1);
-    return [...faults, ...wide.map((box) => `too wide: ${box.className}`)];
-}"""
+from tests.support.browser import PHONE, create, create_story
 
 
 @pytest.mark.parametrize(
@@ -25,11 +14,10 @@ def test_axe_finds_nothing_serious_and_nothing_is_too_wide(new_tab, server, opti
         server, ["Hi", "`a`\n```\nb\n```"], mode="chat", characters=cast, lorebooks=[book]
     )
     tab = new_tab(**options).visit()
-    tab.page.evaluate(AXE_SCRIPT)
 
     def audit(ready):
         expect(ready).to_be_visible()
-        assert tab.page.evaluate(AUDIT) == []
+        assert tab.audit() == []
 
     audit(tab.page.get_by_text("A place to start"))
     audit(tab.visit(f"characters/{cast[0]}").field("Description"))

@@ -25,7 +25,7 @@ export function entryRow(entry, choose, { label, badge, primary } = {}) {
   const { model, name, quant, size_bytes, downloaded_bytes, fit, source, note } = entry;
   const verb = verbFor(entry);
   const size = (verb === "Resume" ? `${bytes(downloaded_bytes)} of ` : "") + bytes(size_bytes);
-  const facts = size_bytes ? [size, !name.includes(quant) && quant, source] : ["Saved settings"];
+  const facts = size_bytes ? [size, !name.includes(quant) && quant, source] : [];
   const button = h(
     primary ? "button.primary" : "button.outline",
     { ariaLabel: label ?? `${verb} ${name}`, onclick: () => choose(model) },

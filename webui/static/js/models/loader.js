@@ -59,6 +59,7 @@ export class Loader extends Emitter {
 
   #take(state, wasChanging) {
     this.state = state;
+    if (this.loaded && state.context_size === this.contextSize) this.contextSize = undefined;
     this.emit("change");
     if (wasChanging && !state.change) {
       model.check();
