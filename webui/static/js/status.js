@@ -4,6 +4,7 @@ import { byId, fill, h } from "./lib/dom.js";
 import { capitalized, percent } from "./lib/words.js";
 import { model } from "./server/model.js";
 import { outbox } from "./server/outbox.js";
+import { toast } from "./ui/toast.js";
 
 const MODELS = "#/models";
 
@@ -44,7 +45,18 @@ function draw() {
   byId("model").title = byId("model").ariaLabel = `Model: ${modelLabel()}`;
 }
 
+/** The old model is back and so there is no banner, but the person is waiting for the new one. */
+function reportFailedSwitches() {
+  let wasChanging = false;
+  model.on("change", () => {
+    if (wasChanging && model.usable && model.error && location.hash !== MODELS)
+      toast(`The model was not changed. ${model.error}`);
+    wasChanging = Boolean(model.stage);
+  });
+}
+
 export function showStatus() {
+  reportFailedSwitches();
   model.on("change", draw);
   outbox.on("state", draw);
   addEventListener("hashchange", draw);

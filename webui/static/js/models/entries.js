@@ -11,8 +11,8 @@ const FITS = {
 
 export function bytes(amount) {
   const megabytes = amount / 2 ** 20;
-  if (megabytes >= 1000) return `${(megabytes / 1024).toFixed(1)} GB`;
-  return `${megabytes.toFixed(megabytes < 10 ? 1 : 0)} MB`;
+  if (megabytes >= 1000) return `${(megabytes / 1024).toFixed(1)}\xa0GB`;
+  return `${megabytes.toFixed(megabytes < 10 ? 1 : 0)}\xa0MB`;
 }
 
 function verbFor({ size_bytes, downloaded_bytes }) {
@@ -20,11 +20,15 @@ function verbFor({ size_bytes, downloaded_bytes }) {
   return downloaded_bytes ? "Resume" : "Download";
 }
 
-/** `choose(name)` loads one. `label` replaces the button's words, and `badge` marks the row. */
-export function entryRow(entry, choose, { label, badge, primary } = {}) {
+/**
+ * `choose(name)` loads one. `label` replaces the button's words, and `badge` marks the row.
+ * `rough` says that the size is a guess until the file is here.
+ */
+export function entryRow(entry, choose, { label, badge, primary, rough } = {}) {
   const { model, name, quant, size_bytes, downloaded_bytes, fit, source, note } = entry;
   const verb = verbFor(entry);
-  const size = (verb === "Resume" ? `${bytes(downloaded_bytes)} of ` : "") + bytes(size_bytes);
+  const before = { Resume: `${bytes(downloaded_bytes)} of `, Download: rough && "about " }[verb];
+  const size = (before || "") + bytes(size_bytes);
   const facts = size_bytes ? [size, !name.includes(quant) && quant, source] : [];
   const button = h(
     primary ? "button.primary" : "button.outline",

@@ -42,6 +42,7 @@ export class Loader extends Emitter {
     const state = await callAdmin("POST", `/model/${verb}`, body);
     this.#commands++;
     this.#take(state, true);
+    model.check();
   }
 
   async #follow(signal) {

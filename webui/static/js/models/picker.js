@@ -28,7 +28,7 @@ function shelves({ unfinished, found, recommended, starter }, { state, loaded },
           "p",
           found.length
             ? "Have one somewhere else?"
-            : "No GGUF file is in the folders of koboldish, Hugging Face or LM Studio.",
+            : "None in the Hugging Face or LM Studio folders.",
         ),
         h("button.outline", { onclick: browse }, icon("folder"), "Browse folders"),
       ),
@@ -36,9 +36,16 @@ function shelves({ unfinished, found, recommended, starter }, { state, loaded },
     recommended.length > 0 &&
       shelf(
         "Recommended, from Hugging Face",
-        entryList(recommended.map((entry, index) => entryRow(entry, load, index ? {} : best))),
+        entryList(
+          recommended.map((entry, index) =>
+            entryRow(entry, load, { rough: true, ...(!index && best) }),
+          ),
+        ),
       ),
-    shelf("A quick trial", entryList(entryRow(starter, load, { label: "Try the starter" }))),
+    shelf(
+      "To see it work",
+      entryList(entryRow(starter, load, { label: "Try the starter", rough: true })),
+    ),
   ];
 }
 
@@ -77,7 +84,7 @@ function anyModel(load) {
       h("button.outline", { onclick: explaining(listSizes) }, "List sizes"),
       h("button.outline", { type: "submit" }, "Load"),
     ),
-    h("p.hint", "A repository or an address on Hugging Face, or a path on the server's machine."),
+    h("p.hint", "A repository or an address on Hugging Face, or the path of a file."),
     outcome,
   );
 }
@@ -114,7 +121,7 @@ export async function modelsView(signal, back) {
   });
 
   const gpu = offer.gpu_bytes ? `, and ${bytes(offer.gpu_bytes)} on its GPU` : "";
-  const lede = `It runs on the server's machine, which has ${bytes(offer.memory_bytes)} of memory${gpu}.`;
+  const lede = `It will run on a machine with ${bytes(offer.memory_bytes)} of memory${gpu}.`;
   const sheet = h(
     "div.sheet.models.stack",
     h("header.stack.tight", heading, h("p.lede", lede)),

@@ -6,6 +6,11 @@ import { bytes } from "./entries.js";
 
 const SECONDS_TO_ESTIMATE = 2;
 
+function shortName(model) {
+  const last = model.split(/[\\/]/).findLast(Boolean) ?? "";
+  return /([^:]+)\.gguf$/i.exec(last)?.[1] ?? last;
+}
+
 export function progressCard(loader) {
   const title = h("h2.name");
   const figures = h("p.hint.figure");
@@ -32,7 +37,7 @@ export function progressCard(loader) {
     element.hidden = !change;
     if (!change) return void (first = null);
     const verb = change.stage === "waiting" ? "Waiting to download" : capitalized(change.stage);
-    const words = `${verb} ${change.model.split(/[\\/]/).at(-1)}`;
+    const words = `${verb} ${shortName(change.model)}`;
     if (!first || words !== title.textContent) announce(words);
     if (!first || words !== title.textContent || change.total_bytes !== first.total_bytes)
       first = { ...change, time: performance.now() };
