@@ -7,6 +7,7 @@ import hashlib
 import logging
 import os
 import pickle
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _REFUSED = 65  # the child's exit status when its last line says what is wrong
 _PYTHON_FAILED = 1
 _POLL_SECONDS = 0.05
+_SOURCE_LINE = re.compile(r"\.c(?:pp)?:\d+: ")  # ends a path on the builder's machine
 _passed: set[str] = set()  # for a cache folder that cannot be written to
 
 
@@ -46,9 +48,10 @@ def try_out(path: Path, options: ModelOptions, records: Path, on_progress: OnPro
     if status == _REFUSED:
         raise InvalidInputError(last_line)
     if status:
+        cause = _SOURCE_LINE.split(last_line)[-1] or f"status {status}"
         raise InvalidInputError(
-            f"llama.cpp crashed on {path} ({last_line or f'status {status}'}), so it is probably "
-            "damaged. Download it again or choose another model."
+            f"llama.cpp crashed on {path} ({cause}), so it is probably damaged. "
+            "Download it again or choose another model."
         )
     _passed.add(key)
     with suppress(OSError):

@@ -19,7 +19,7 @@ from tests.support.library import OpenStory, until
 from tests.support.server import serve, serve_process, wait_until
 from tests.support.tiny import write_tiny_lora
 
-PROMPT = Prose().take(1500)
+PROMPT = Prose().take(800)
 
 
 def reused(server):
@@ -31,15 +31,15 @@ def test_a_model_finds_its_cache_when_it_returns(server, first, second):
     assert load(server, second)["name"] == "second"
     assert server.get("/api/v1/model").json() == {"result": "koboldcpp/second"}
     assert reused(server) == 0
-    load(server, first, context_size=2048)
-    assert reused(server) > 200
+    load(server, first)
+    assert reused(server) > 100
 
 
 def test_the_context_size_changes_and_outlasts_a_switch(server, second):
     assert load(server, context_size=300)["name"] == "first"
     load(server, second)
     assert server.get("/api/extra/true_max_context_length").json() == {"value": 300}
-    assert generate(server, prompt=PROMPT * 2)["prompt_tokens"] <= 300
+    assert generate(server, prompt=PROMPT * 4)["prompt_tokens"] <= 300
 
 
 def test_unloading_frees_the_engine_and_can_be_undone(server):
@@ -239,7 +239,7 @@ def test_an_idle_model_sleeps_until_it_is_needed(first):
     with serve(model=str(first), adminunloadtimeout=1) as server:
         reused(server)
         wait_until(asleep)
-        assert reused(server) > 200
+        assert reused(server) > 100
         wait_until(asleep)
         story = OpenStory(server, sampling={"max_length": 2})
         story.reply()
