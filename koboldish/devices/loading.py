@@ -9,7 +9,7 @@ from pathlib import Path
 from koboldish.devices.choice import choose_devices
 from koboldish.devices.placing import Plan, describe, plans
 from koboldish.devices.rpc import connect_workers
-from koboldish.engine.engine import MAX_PARALLEL, Engine
+from koboldish.engine.engine import Engine
 from koboldish.engine.options import EngineOptions
 from koboldish.llama.devices import Device, local_gpus
 from koboldish.llama.fitting import fit
@@ -84,12 +84,11 @@ class _Loader:
         return model, resources.enter_context(Engine(model, self.options, draft))
 
     def _fit(self, placement: Placement) -> Placement | None:
-        lanes = 2 if self.options.guidance else 1
         return fit(
             self.path,
             self._placed(placement),
-            replace(self.options.context, size=self.options.context.size * lanes),
-            sequences=min(self.options.parallel, MAX_PARALLEL) * lanes,
+            self.options.sized_context,
+            self.options.sequences,
             margin_bytes=self.settings.autofitpadding * MIB,
             draft=self.draft if self.settings.draftgpulayers else None,
         )

@@ -95,7 +95,7 @@ def _checked(flag: Flag, value: Any, source: str) -> Any:
         value = str(int(value))
     try:
         return msgspec.convert(value, flag.type, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InvalidInputError(
             f"Cannot use {value!r} for {source}: {error}. See --help."
         ) from None

@@ -121,6 +121,7 @@ def test_flags_for_what_is_missing_give_one_warning():
         ("--pasword x", "Did you mean --password?"),
         ("--port 70000", "--port"),
         ("--contextsize lots", "'lots' for --contextsize"),
+        ("--port \udcff", "--port"),
         ("--reuse sometimes", "--reuse"),
         ("--loramult nan", "--loramult"),
         ("--gendefaults [1]", "--gendefaults must hold a JSON object"),
