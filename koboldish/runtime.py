@@ -126,10 +126,9 @@ class Runtime:
     @property
     def model_name(self) -> str:
         """As KoboldCpp spells it. SillyTavern looks for the prefix."""
-        description = self.description
-        return (
-            "koboldcpp/" + re.sub(r"[^\w.-]", "", description.name) if description else "inactive"
-        )
+        if description := self.description:
+            return "koboldcpp/" + re.sub(r"[^\w.-]", "", description.name)
+        return "inactive"
 
     @property
     def context_size(self) -> int:

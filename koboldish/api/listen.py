@@ -4,6 +4,7 @@ import errno
 import logging
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -66,6 +67,8 @@ async def _open_sites(
     both = {"": ("127.0.0.1", "::1"), "0.0.0.0": ("0.0.0.0", "::1"), "::": ("0.0.0.0", "::")}
     for index, address in enumerate(both.get("" if host == "localhost" else host, (host,))):
         try:
+            if index == 0 and sys.platform != "linux":
+                _refuse_to_shadow(port)
             await web.TCPSite(runner, address, port, ssl_context=certificate).start()
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
@@ -80,6 +83,14 @@ async def _open_sites(
                 ) from None
         port = runner.addresses[0][1]
     return port
+
+
+def _refuse_to_shadow(port: int) -> None:
+    """Windows and macOS let loopback be taken from under a server that listens everywhere."""
+    with socket.socket() as probe:
+        if sys.platform != "win32":  # where this would mean taking it by force
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        probe.bind(("0.0.0.0", port))
 
 
 def _certificate(files: tuple[str, ...]) -> ssl.SSLContext | None:

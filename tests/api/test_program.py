@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from koboldish.api import listen
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.runtime import Runtime
 from koboldish.settings.declared import Settings
@@ -103,6 +104,15 @@ def test_a_port_in_use_is_explained(tmp_path):
         result = run("--nomodel", "--port", port, "--datadir", tmp_path)
     assert result.returncode == 1
     assert result.stderr.startswith(f"Error: Port {port} is in use")
+
+
+def test_the_check_for_other_systems_passes_a_free_port_and_no_busy_one():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        if sys.platform == "linux":  # elsewhere, only a listener on every address is in its way
+            with pytest.raises(OSError, match="in use"):
+                listen._refuse_to_shadow(port)
+    listen._refuse_to_shadow(port)
 
 
 @pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")
