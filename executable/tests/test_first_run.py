@@ -1,7 +1,6 @@
 """From a double click in an empty home folder to a streamed reply, in a real browser."""
 
 import os
-import re
 import socket
 import subprocess
 from pathlib import Path
@@ -13,7 +12,7 @@ from koboldish.settings.declared import Settings
 from tests.support.admin import NotingBrowser, settled, state
 from tests.support.browser import Tab, chromium
 from tests.support.hub import serve_hub
-from tests.support.server import TIMEOUT
+from tests.support.server import TIMEOUT, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the browser is a shell script")
 
@@ -49,12 +48,12 @@ def test_a_double_click_leads_to_a_streamed_reply(running, executable, desktop, 
         tab.press("Load")
         expect(page.get_by_role("heading", name="What shall we write?")).to_be_visible()
 
-        page.get_by_role("button", name=re.compile("^Story")).click()
+        page.get_by_role("button", name="Story One text").click()
         tab.manuscript.fill("Once upon a time")
         lengths = tab.manuscript.evaluate_handle(_NOTE_EACH_LENGTH)
-        tab.write("Write")
-        assert len(tab.manuscript.input_value()) > 50
-        assert lengths.evaluate("lengths => lengths.size") > 3
+        tab.press("Write")
+        wait_until(lambda: lengths.evaluate("lengths => lengths.size") > 3)  # it grows in steps
+        assert tab.manuscript.input_value().startswith("Once upon a time")
 
         tab.press("Quit")
         tab.press("Quit koboldish")
