@@ -8,6 +8,7 @@ import pytest
 from koboldish.api.fields import GenerationFields, read_fields
 from koboldish.api.translate import sampler_settings
 from koboldish.llama.sampler_settings import DEFAULT_ORDER, SamplerSettings
+from tests.support.admin import load
 from tests.support.kobold import ENDLESS, GENERATE, PERF, STREAM, generate, stream
 from tests.support.server import serve
 
@@ -171,3 +172,11 @@ def test_guidance_needs_its_flag(server, model, caplog):
     with serve(model=str(model.path), enableguidance=True, contextsize=256, cachedisk=0) as able:
         assert able.get("/api/extra/version").json()["guidance"]
         assert generate(able, **guided)["text"] != unguided
+
+
+def test_last_logprobs_are_not_spelled_with_another_models_vocabulary(tiny):
+    with serve(model=str(tiny().path)) as server:
+        generate(server, ban_eos_token=True)
+        assert server.get("/api/extra/last_logprobs").json()["logprobs"]
+        load(server, tiny("mamba").path)
+        assert server.get("/api/extra/last_logprobs").json() == {"logprobs": None}

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from koboldish.api.bodies import LenientBody
 from koboldish.api.fields import GenerationFields, Genkey, Integer, doc
-from koboldish.api.jobs import Client, Reply
+from koboldish.api.jobs import Client, Generation, Reply
 from koboldish.api.reports import Logprobs, UsageReport, report_logprobs, report_usage
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import JOBS, RUNTIME, generate
@@ -116,15 +116,20 @@ async def check(request: web.Request, body: GenkeyBody) -> dict[str, Any]:
 
     The reply is `{"results": [{"text": text}]}`.
     """
-    return {"results": [{"text": _reply_so_far(request, body).text}]}
+    generation = _own_generation(request, body)
+    return {"results": [{"text": generation.replies[0].text if generation else ""}]}
 
 
 @routes.post("/api/extra/last_logprobs", Access.PASSWORD)
 @routes.get("/api/extra/last_logprobs", Access.PASSWORD)
 async def last_logprobs(request: web.Request, body: GenkeyBody) -> dict[str, Logprobs | None]:
     """The token probabilities of your generation so far, under `logprobs`."""
-    reply = _reply_so_far(request, body)
-    return {"logprobs": _logprobs(request, reply) if reply.tokens else None}
+    generation = _own_generation(request, body)
+    if not (generation and generation.replies[0].tokens):
+        return {"logprobs": None}
+    if generation.model != request.app[RUNTIME].model.path:
+        return {"logprobs": None}  # its ids mean other words in this model
+    return {"logprobs": _logprobs(request, generation.replies[0])}
 
 
 @routes.post("/api/extra/abort", Access.PASSWORD)
@@ -155,6 +160,5 @@ def _finish_reason(ending: Ending | None) -> FinishReason:
     return "stop" if ending is Ending.END_TOKEN else "length"
 
 
-def _reply_so_far(request: web.Request, body: GenkeyBody) -> Reply:
-    generation = request.app[JOBS].find(Client.of(request), str(body.genkey))
-    return generation.replies[0] if generation else Reply()
+def _own_generation(request: web.Request, body: GenkeyBody) -> Generation | None:
+    return request.app[JOBS].find(Client.of(request), str(body.genkey))
