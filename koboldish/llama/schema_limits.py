@@ -93,6 +93,9 @@ def _check_values(node: dict[str, Any]) -> None:
     pattern = node.get("pattern")
     if isinstance(pattern, str) and len(pattern) > MAX_PATTERN_LENGTH:
         raise InvalidInputError("A pattern in the JSON schema is too long. Shorten it.")
+    # llama.cpp prints a pattern that it cannot convert to the console, as it is.
+    if isinstance(pattern, str) and re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", pattern):
+        raise InvalidInputError(r"Fix the JSON schema: write control characters as \xNN.")
     types = node.get("type")
     if types == "integer" or (isinstance(types, list) and "integer" in types):
         least = _bound(node, "minimum", "exclusiveMinimum", 1)
