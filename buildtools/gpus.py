@@ -5,6 +5,7 @@ import platform
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from buildtools.commands import BuildError
 from buildtools.toolchain import find_program
@@ -14,6 +15,7 @@ TOOLKITS = {
     "vulkan": ("glslc", "Install the Vulkan SDK, or set VULKAN_SDK to its folder"),
     "metal": ("xcrun", "Metal needs macOS, and: xcode-select --install"),
 }
+OLDEST_VULKAN_HEADERS = 272  # the first with VK_EXT_layer_settings; this number never starts over
 
 
 def asked_for() -> list[str] | None:
@@ -43,6 +45,18 @@ def require_toolkit(name: str) -> None:
     compiler, advice = TOOLKITS[name]
     if not find_program(compiler):
         raise BuildError(f"The {name} back end needs {compiler}, which was not found. {advice}")
+    # The compiler would find this out only after all the shaders, which take many minutes.
+    if name == "vulkan" and 0 < _vulkan_headers_version() < OLDEST_VULKAN_HEADERS:
+        raise BuildError(f"Vulkan's headers are older than 1.3.{OLDEST_VULKAN_HEADERS}. {advice}")
+
+
+def _vulkan_headers_version() -> int:
+    """0 if they are in none of the usual places."""
+    for prefix in filter(None, (os.environ.get("VULKAN_SDK"), "/usr/local", "/usr")):
+        if (header := Path(prefix, "include", "vulkan", "vulkan_core.h")).is_file():
+            version = re.search(rb"#define VK_HEADER_VERSION (\d+)", header.read_bytes())
+            return int(version[1]) if version else 0
+    return 0
 
 
 def cuda_architectures() -> str:

@@ -78,6 +78,7 @@ def _detected_gpu_modules() -> list[Path]:
     for name in gpus.detected():
         say(f"Found the {name} toolkit. To build without it, set KOBOLDISH_GPU=none.")
         try:
+            gpus.require_toolkit(name)
             modules.append(llama_cpp.gpu_module(name, portable=False))
         except BuildError as error:
             say(f"{error}\nGoing on without {name}. To try again: python -m buildtools setup")

@@ -86,3 +86,15 @@ def test_choosing_gpus_by_variable(monkeypatch):
 def test_no_library_searches_the_working_directory():
     assert without_working_directory(b"a\0$ORIGIN:/cuda::\0b:\0") == b"a\0$ORIGIN:/cuda\0\0\0b:\0"
     assert without_working_directory(b"$ORIGIN/lib\0") == b"$ORIGIN/lib\0"
+
+
+def test_old_vulkan_headers_are_refused_before_the_shaders_compile(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpus, "find_program", lambda name: name)
+    monkeypatch.setenv("VULKAN_SDK", str(tmp_path))
+    header = tmp_path / "include" / "vulkan" / "vulkan_core.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#define VK_HEADER_VERSION 341\n")
+    gpus.require_toolkit("vulkan")
+    header.write_text("#define VK_HEADER_VERSION 239\n")
+    with pytest.raises(BuildError, match="Install the Vulkan SDK"):
+        gpus.require_toolkit("vulkan")

@@ -9,7 +9,7 @@ from tests.support.devices import assert_splices_as_the_cpu_reads, load, run_pro
 from tests.support.engine import complete
 
 NO_DRIVER = {"CUDA_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
-STORY = "Once upon a time, there was a"
+STORY = "Once upon a time"  # each of the next words leads its rival by more than rounding could
 
 
 @pytest.fixture(autouse=True)
