@@ -22,7 +22,8 @@ int32_t kb_performance_cores(void) {
     }
     std::map<int, int32_t> cores_by_class;  // the higher the class, the faster the core
     for (DWORD offset = 0; offset < size; offset += record_at(offset)->Size) {
-        ++cores_by_class[record_at(offset)->Processor.EfficiencyClass];
+        // EfficiencyClass is the byte after Flags. MinGW's headers have no name for it.
+        ++cores_by_class[reinterpret_cast<const BYTE *>(&record_at(offset)->Processor)[1]];
     }
     return cores_by_class.rbegin()->second;
 }
