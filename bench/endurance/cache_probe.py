@@ -13,7 +13,7 @@ def probe_cache(post: Post, prompt: str) -> int:
     """Compare the next token's odds with a cold reading's. Returns how many tokens were reused."""
     # As ids that fit the context: text may be cut or spelled to suit what is cached.
     ids = post("/api/extra/tokencount", {"prompt": prompt})["ids"][:400]
-    body = {"prompt": ids, "max_tokens": 1, "ban_eos_token": True}
+    body = {"prompt": ids, "max_tokens": 1, "grammar": 'root ::= "a"'}  # never half a character
     body |= {"logprobs": 20, "raw_logprobs": True}
     warm, cold = (post("/v1/completions", body | {"reuse": reuse}) for reuse in ("exact", "off"))
     if warm["model"] != cold["model"] or not (_odds(warm) and _odds(cold)):
