@@ -24,6 +24,7 @@ def test_a_scenario_is_one_click_away(tab):
     tab.visit().page.locator("button.card:has(.blurb)", has_text="Adventure").click()
     expect(tab.bodies.first).not_to_be_empty()
     expect(tab.composer).to_be_focused()
+    expect(tab.button("Retry")).to_be_disabled()
 
 
 def test_a_dropped_card_is_imported_as_text_and_exported_whole(tab):

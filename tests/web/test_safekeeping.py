@@ -75,6 +75,22 @@ def test_an_unsent_message_survives_a_reload(tab, server):
     expect(tab.composer).to_have_value("Half a thought")
 
 
+def test_a_wiped_draft_and_a_dropped_edit_come_back(tab, server):
+    tab.open_story(create_story(server, ["Hi", "Hello"], mode="instruct"))
+    keyboard = tab.page.keyboard
+    keyboard.insert_text("A long thought")
+    for keys in ["Control+a", "Delete", "Control+z"]:
+        keyboard.press(keys)
+    expect(tab.composer).to_have_value("A long thought")
+
+    tab.press("Edit", tab.messages.last)
+    keyboard.insert_text(" there")
+    keyboard.press("Escape")
+    expect(tab.bodies).to_have_text(["Hi", "Hello"])
+    tab.press("Keep it", tab.toasts)
+    expect(tab.bodies).to_have_text(["Hi", "Hello there"])
+
+
 def test_a_long_chat_puts_only_its_end_on_the_page(tab, server):
     texts = [f"Line {number} of many." for number in range(5000)]
     texts[100] = "The heron took the key."

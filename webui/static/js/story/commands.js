@@ -3,6 +3,7 @@
 
 import { h } from "../lib/dom.js";
 import { ask } from "../ui/dialog.js";
+import { ROOT } from "./tree.js";
 
 const ALTERNATIVES = 3;
 
@@ -29,7 +30,11 @@ export function retryRequest(story, node) {
 export function storyCommands(story, desk) {
   const { replies, history } = story;
   const idle = () => !replies.busy;
-  const canRetry = () => idle() && (story.last?.role === "assistant" || story.last?.generated);
+  const canContinue = () => idle() && (story.last?.role === "assistant" || story.last?.generated);
+  // An opening that the model did not write is the premise, and there is nothing to retry it from.
+  const isPremise = (node) =>
+    node.parent === ROOT && story.mode !== "chat" && !story.isGenerated(node);
+  const canRetry = () => canContinue() && !isPremise(story.last);
   const canSwipe = () => Boolean(story.last) && story.siblings(story.last).length > 1;
   const write = (count) => {
     const speaker = desk.composer?.submit().speaker;
@@ -42,7 +47,7 @@ export function storyCommands(story, desk) {
     write: [idle, () => write(1)],
     stop: [() => replies.busy, () => replies.stop()],
     retry: [canRetry, () => replies.write(retryRequest(story, story.last))],
-    continue: [canRetry, () => replies.write({ extend: story.last.id })],
+    continue: [canContinue, () => replies.write({ extend: story.last.id })],
     alternatives: [
       idle,
       () =>
@@ -82,9 +87,7 @@ export function handleShortcut(event, commands) {
   const name = Object.keys(SHORTCUTS).find((command) => SHORTCUTS[command][0] === chord(event));
   if (!name || event.target.closest("dialog, [popover], select")) return;
   // Other text boxes keep their own undo, and Escape keeps its meaning while nothing is written.
-  const ownUndo = event.target.matches(
-    "input, textarea.input, .composer textarea:not(:placeholder-shown)",
-  );
+  const ownUndo = event.target.matches("input, textarea.input, textarea.drafted");
   const yields = name === "undo" || name === "redo" ? ownUndo : !commands[name].enabled();
   if (yields) return;
   event.preventDefault();

@@ -74,6 +74,7 @@ export class Composer {
     const name = catalog.find("personas", speaker)?.name;
     if (!this.isEmpty) story.add({ role, speaker, name, text: this.#text });
     this.input.value = "";
+    this.input.classList.remove("drafted");
     return this.#announce();
   }
 
@@ -89,6 +90,8 @@ export class Composer {
   #announce() {
     const { input } = this;
     remember(this.draftKey, input.value || null);
+    // Until it is sent, undo belongs to the draft, even one that has just been wiped by mistake.
+    if (input.value) input.classList.add("drafted");
     if (!CSS.supports("field-sizing: content")) {
       input.style.height = "auto";
       input.style.height = `${input.scrollHeight}px`;

@@ -2,7 +2,7 @@
 
 import { announce, h } from "../lib/dom.js";
 import { afterPause, perFrame } from "../lib/timing.js";
-import { count, firstWords, wordsIn } from "../lib/words.js";
+import { count, firstWords, unmarked, wordsIn } from "../lib/words.js";
 import { documentMenu, trashNotice } from "../library/actions.js";
 import { displayName } from "../library/kinds.js";
 import { Panel } from "../panel/panel.js";
@@ -143,7 +143,7 @@ class Desk {
     if (error) toast(error);
     else if (story.comparing)
       announce(`Alternative ${story.comparing.indexOf(id) + 1}: ${node?.text}`);
-    else if (node?.text.trim()) announce(node.text);
+    else if (node?.text.trim()) announce(unmarked(node.text));
     else if (node?.reasoning && ending === "length")
       toast("The reply ran out while reasoning. Raise its length under Sampling.");
     else if (ending !== "cancelled" && usage)

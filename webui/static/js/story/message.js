@@ -79,7 +79,11 @@ export class Message {
     const { text } = story.content(node);
     const input = h("textarea.input", { value: text, ariaLabel: "Message text" });
     const close = (save) => {
-      if (save && input.value !== text) story.reword(node, { text: input.value });
+      const keep = () => story.reword(node, { text: input.value });
+      if (input.value !== text) {
+        if (save) keep();
+        else toast("Your edit was dropped.", { label: "Keep it", run: keep });
+      }
       this.#setEditing(false);
       this.#drawn.delete(this.body);
       this.draw(this.node);

@@ -100,8 +100,7 @@ function drawTokens(element, story, node, tokens) {
 
 /** Whether the model may have sampled some of a node: an edit keeps the odds of what it left alone. */
 export function hasOdds(story, node) {
-  const original = story.tree.node(node.slot);
-  return Boolean(node.generated || original.generated) && !story.replies.live.has(node.id);
+  return story.isGenerated(node) && !story.replies.live.has(node.id);
 }
 
 /** A node's text. Its tokens are fetched once it scrolls into view. */

@@ -41,6 +41,11 @@ export class Story extends LibraryDocument {
     );
   }
 
+  /** Whether the model wrote a node, or the one that it is an edit of. */
+  isGenerated(node) {
+    return Boolean(node.generated || this.tree.node(node.slot).generated);
+  }
+
   /** A node's `text` and `reasoning`, as far as they have been written. */
   content(node) {
     return this.replies.live.get(node.id) ?? node;
