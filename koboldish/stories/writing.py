@@ -72,7 +72,7 @@ class Writing:
             parent=scene.parent,
             role=cue.role,
             speaker=scene.story.persona if cue.role == "user" else cue.speaker,
-            name=prompt.name,
+            name=scene.persona.name if cue.role == "user" else prompt.name,
             text=cue.text,
             reasoning=cue.reasoning,
             generated=True,

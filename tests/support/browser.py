@@ -12,7 +12,7 @@ from tests.support.library import OpenStory, call
 # Short replies that never end early.
 BRIEF = {"max_length": 6, "ban_eos_token": True, "banned_tokens": ["\n", ">"]}
 PATIENCE = 60_000
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 AUDIT = """async () => {
     const { violations } = await axe.run({ resultTypes: ["violations"] });
     const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));

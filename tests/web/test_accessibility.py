@@ -30,6 +30,22 @@ def test_axe_finds_nothing_serious_and_nothing_is_too_wide(new_tab, server, opti
         audit(tab.panel.get_by_text(sign, exact=True))
 
 
+def test_a_finger_swipes_between_versions_and_taps_a_token(new_tab, server):
+    tab = new_tab(**PHONE).open_story(create_story(server, ["Hi", "Hello"], mode="instruct"))
+    tab.write("Retry")
+    tab.button("Token probabilities").tap()
+    tab.page.locator(".token").first.tap()
+    expect(tab.dialog).to_contain_text("%")
+    assert tab.audit() == []
+    tab.page.keyboard.press("Escape")
+
+    finger, y = tab.page.context.new_cdp_session(tab.page), tab.bodies.last.bounding_box()["y"] + 9
+    for type, places in [("touchStart", [90]), ("touchMove", [250]), ("touchEnd", [])]:
+        points = [{"x": x, "y": y} for x in places]
+        finger.send("Input.dispatchTouchEvent", {"type": type, "touchPoints": points})
+    expect(tab.bodies.last).to_have_text("Hello")
+
+
 def test_drawers_and_menus_work_by_keyboard(new_tab, server):
     tab = new_tab(**PHONE).open_story(create_story(server, ["Hi", "Hello"], mode="instruct"))
     keyboard = tab.page.keyboard

@@ -111,6 +111,21 @@ def test_chat_with_several_speakers(tab, server):
     expect(tab.bodies.first).to_have_text("You again.")
 
 
+def test_the_model_takes_my_turn_and_a_new_persona_names_me(tab, server):
+    ada = create(server, "characters", name="Ada", greetings=["Hello, {{user}}."])
+    story = create(server, "stories", mode="chat", characters=[ada], sampling=BRIEF)
+    tab.open_story(story)
+    expect(tab.bodies).to_have_text(["Hello, User."])
+    tab.await_reply(lambda: tab.pick("Other ways to send", "Let the model take my turn"))
+    expect(tab.messages.locator(".name")).to_have_text(["Ada", "You"])
+    tab.show_panel("Notes")
+    tab.press("A new persona")
+    tab.field("Name").fill("Isolde")
+    tab.page.go_back()
+    expect(tab.messages.locator(".name")).to_have_text(["Ada", "Isolde"])
+    expect(tab.bodies.first).to_have_text("Hello, Isolde.")
+
+
 def test_instruct_with_alternatives_side_by_side(tab, server):
     story = create_story(server, mode="instruct", sampling=BRIEF | {"temperature": 2})
     tab.open_story(story).composer.fill("Name a colour.")

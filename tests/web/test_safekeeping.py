@@ -69,6 +69,18 @@ def test_text_outlasts_a_killed_server_and_a_closed_page(new_tab, tmp_path):
         tab.page.goto("about:blank")
 
 
+def test_typing_is_kept_while_the_disk_is_full(tab, server):
+    story = create_story(server)
+    tab.open_story(story)
+    full = {"error": {"message": "The disk is full."}}
+    tab.page.route("**/edits", lambda route: route.fulfill(status=507, json=full))
+    tab.page.keyboard.type("Kept.")
+    expect(tab.notice).to_contain_text("The disk is full.")
+    tab.page.unroute_all()
+    tab.await_saved()
+    assert "".join(stored_texts(server, story)) == "Kept."
+
+
 def test_an_unsent_message_survives_a_reload(tab, server):
     tab.open_story(create_story(server, mode="instruct")).composer.fill("Half a thought")
     tab.page.reload()

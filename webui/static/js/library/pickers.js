@@ -22,29 +22,34 @@ function picker(element, binding, kind, content) {
   return { element, draw };
 }
 
+/** Makes a blank document, hands its id to `use`, and opens its editor. */
+async function createAndOpen(kind, use) {
+  const created = await catalog.create(kind, {});
+  use(created.id);
+  go(created);
+}
+
 export function pickOne(binding, kind, label, help) {
-  return picker(h("div"), binding, kind, () => {
+  return picker(h("div.pick-one"), binding, kind, () => {
     const options = [
       [null, "None"],
       ...catalog.list(kind).map((summary) => [summary.id, displayName(summary)]),
     ];
-    return field(binding, { type: "choice", label, help, options });
+    return [
+      field(binding, { type: "choice", label, help, options }),
+      tool("add", `A new ${KINDS[kind].one}`, () => createAndOpen(kind, binding.set)),
+    ];
   });
 }
 
 export function pickMany(binding, kind, label) {
   const add = (id) => binding.set([...binding.get(), id]);
-  const addNew = async () => {
-    const created = await catalog.create(kind, {});
-    add(created.id);
-    go(created);
-  };
   const offers = () => [
     ...catalog
       .list(kind)
       .filter(({ id }) => !binding.get().includes(id))
       .map((summary) => ({ icon: kind, label: displayName(summary), run: () => add(summary.id) })),
-    { icon: "add", label: `A new ${KINDS[kind].one}`, run: addNew },
+    { icon: "add", label: `A new ${KINDS[kind].one}`, run: () => createAndOpen(kind, add) },
   ];
   const row = (summary) => {
     const name = displayName(summary);

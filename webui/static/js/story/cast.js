@@ -2,6 +2,8 @@
 
 import { catalog } from "../server/catalog.js";
 
+const YOU = "You";
+
 export const charactersOf = (story) =>
   story.fields.characters.map((id) => catalog.find("characters", id)).filter(Boolean);
 
@@ -17,7 +19,7 @@ export function speakerOf(story, node) {
     known?.name ||
     node.name ||
     usual?.name ||
-    (isUser ? "You" : story.mode === "adventure" ? "Narrator" : "Assistant");
+    (isUser ? YOU : story.mode === "adventure" ? "Narrator" : "Assistant");
   return { name, avatar: (known ?? (usual?.name === name ? usual : null))?.avatar };
 }
 
@@ -27,6 +29,7 @@ export function withNames(story, node, text) {
     const role = (curly ?? angled).toLowerCase() === "user" ? "user" : "assistant";
     // In Instruct, <user> is more likely a piece of code.
     if (angled && story.mode === "instruct") return macro;
-    return speakerOf(story, node.role === role ? node : { role }).name;
+    const { name } = speakerOf(story, node.role === role ? node : { role });
+    return name === YOU ? "User" : name; // as the model is told
   });
 }

@@ -28,7 +28,7 @@ export class Context extends Emitter {
     story.replies.on("done", story.mode === "story" ? readAhead : this.#askSoon);
     model.on("change", this.#askSoon, story.signal);
     outbox.on("op", readAhead, story.signal);
-    setTimeout(() => model.state === "asleep" || readAhead(), GLANCE);
+    setTimeout(readAhead, GLANCE);
     this.#ask();
   }
 
@@ -41,7 +41,7 @@ export class Context extends Emitter {
 
   async #ask() {
     const { story } = this;
-    // Only typing wakes a sleeping model, or an open tab would never let it sleep.
+    // Only reading ahead wakes a sleeping model, or an open tab would never let it sleep.
     const available = model.state === "ready" || (model.usable && this.#readAhead);
     if (story.signal.aborted || story.replies.busy || !available || !(await outbox.flush())) return;
     this.#request?.abort();

@@ -4,15 +4,17 @@ import { h, icon } from "../lib/dom.js";
 
 const MARGIN = 6;
 
-/** Shows `element` below the rectangle `near`, or above it if there is no room. */
+/** Shows `element` below the rectangle `near`, or above it if that has more room. */
 export function float(element, near) {
   element.popover = "auto";
   element.addEventListener("toggle", (event) => event.newState === "closed" && element.remove());
   document.querySelector("main").append(element);
   element.showPopover();
   const { width, height } = element.getBoundingClientRect();
-  const fitsBelow = near.bottom + height + MARGIN < innerHeight;
-  element.style.top = `${fitsBelow ? near.bottom : Math.max(MARGIN, near.top - height)}px`;
+  const [above, below] = [near.top - MARGIN, innerHeight - near.bottom - MARGIN];
+  const goesBelow = below >= Math.min(height, above);
+  element.style.maxHeight = `${Math.min(height + 1, goesBelow ? below : above)}px`;
+  element.style.top = `${goesBelow ? near.bottom : Math.max(MARGIN, near.top - height)}px`;
   element.style.left = `${Math.max(MARGIN, Math.min(near.left, innerWidth - width - MARGIN))}px`;
 }
 
