@@ -5,22 +5,24 @@ from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 
 from bench.prose import Prose
 from bench.report import Table
 from bench.roleplay import SCENARIOS, Chat, message
-from bench.servers import koboldish, peer
+from bench.servers import Server, koboldish, peer
 from bench.turns import TurnTaker
 from koboldish.llama.model import Model
 from koboldish.llama.options import ContextOptions
 from tests.support.tiny import write_tiny_model
 
+_COUNTS = 5  # each of another passage, since the tokenizer remembers words
+
 
 def run(arguments: Namespace) -> None:
     table = Table("Overhead", "", "")
     prose = Prose("overhead", arguments.text)
-    prompt, counted = prose.take(4000), prose.take(32_000)
+    prompt = prose.take(4000)
     with peer(arguments.model, "--cache-ram", 0) as server:
         server.complete(prompt, 16)
         theirs = server.memory_bytes() >> 20
@@ -29,13 +31,13 @@ def run(arguments: Namespace) -> None:
         ours = server.memory_bytes() >> 20
         table.row("MB resident, and llama-server's", f"{ours} and {theirs} ({ours - theirs:+})")
         with ThreadPoolExecutor(1) as background:
-            writing = background.submit(server.complete, prompt, 256)
-            waits = []
-            while not writing.done():
-                started = perf_counter()
-                count = server.count_tokens(counted)
-                waits.append(perf_counter() - started)
-        table.row(f"ms to count {count:,} tokens while writing", 1000 * median(waits))
+            writing = background.submit(server.complete, prompt, 512)
+            counts = [_time_count(server, prose.take(33_000)) for _ in range(_COUNTS)]
+            if writing.done():
+                raise SystemExit("The reply ended before the counts did. Use a larger --model.")
+        sizes, waits = zip(*counts, strict=True)
+        task = f"ms to count {median(sizes):,} new tokens while writing: median, and the first"
+        table.row(task, f"{1000 * median(waits):.1f} and {1000 * waits[0]:.1f}")
 
     # The cache's work does not depend on the model, and a tiny one reads 40k tokens in seconds.
     with (
@@ -45,6 +47,12 @@ def run(arguments: Namespace) -> None:
         for tokens, others in ((4000, 0), (40_000, 0), (4000, 1000)):
             task = f"ms in the cache: lorebook turn, {tokens:,} tokens, {others:,} other chats"
             table.row(task, 1000 * _cache_seconds(model, tokens, others))
+
+
+def _time_count(server: Server, text: str) -> tuple[int, float]:
+    sleep(0.2)
+    started = perf_counter()
+    return server.count_tokens(text), perf_counter() - started
 
 
 def _cache_seconds(model: Model, tokens: int, other_chats: int) -> float:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from statistics import median
+from statistics import mean, median
 from time import perf_counter
 
 from bench.prose import Prose
@@ -15,6 +15,7 @@ from bench.servers import Server, koboldish, peer
 _TAVERN = {"temperature": 1, "top_k": 0, "top_p": 0.95, "min_p": 0.01, "repeat_penalty": 1.1}
 _TAVERN |= {"rep_pen_range": 64, "repeat_last_n": 64}
 _USERS = 4
+_MESSAGES = 3
 _REPLY = 64
 
 
@@ -59,7 +60,10 @@ def _measure(server: Server, texts: list[tuple[str, int]]) -> dict[str, float]:
         list(users.map(lambda opening: server.complete(opening[0], _REPLY), openings))
         shared_seconds = perf_counter() - started
     cold = server.complete(long, _REPLY)
-    appended = server.complete(f"{long}\n{message}", 2)
+    waits = []
+    for _ in range(_MESSAGES):
+        long += f"\n{message}"
+        waits.append(server.complete(long, 4).first_token_seconds)
     return {
         "reading 256 tokens": short_count / first.first_token_seconds,
         "writing after them": first.writing_speed,
@@ -67,5 +71,5 @@ def _measure(server: Server, texts: list[tuple[str, int]]) -> dict[str, float]:
         f"{_USERS} users writing at once, in all": _USERS * _REPLY / shared_seconds,
         "reading 3,000 tokens": long_count / cold.first_token_seconds,
         "writing after those": cold.writing_speed,
-        "reading 32 more": message_count / appended.first_token_seconds,
+        "reading 32 more": message_count / mean(waits),
     }

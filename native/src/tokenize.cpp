@@ -53,7 +53,8 @@ std::vector<llama_token> kb::tokenize(const kb_model & model, std::string_view t
     while (!text.empty()) {
         const size_t length = safe_length(text, uses_regex ? MAX_UNBROKEN_BYTES : MAX_PART_BYTES);
         const std::string part(text.substr(0, length));
-        const auto more = common_tokenize(model.vocab, part, false, parse_special);
+        const auto more = uses_regex ? model.words.tokenize(model.vocab, part, parse_special)
+                                     : common_tokenize(model.vocab, part, false, parse_special);
         tokens.insert(tokens.end(), more.begin(), more.end());
         text.remove_prefix(length);
     }
@@ -63,4 +64,11 @@ std::vector<llama_token> kb::tokenize(const kb_model & model, std::string_view t
 kb_status kb_tokenize(const kb_model * model, const char * text, size_t length, bool parse_special,
                       kb_bytes ** tokens) {
     return kb::guard([&] { *tokens = kb::pack(kb::tokenize(*model, {text, length}, parse_special)); });
+}
+
+kb_status kb_tokenize_plainly(const kb_model * model, const char * text, size_t length,
+                              bool parse_special, kb_bytes ** tokens) {
+    return kb::guard([&] {
+        *tokens = kb::pack(common_tokenize(model->vocab, {text, length}, false, parse_special));
+    });
 }

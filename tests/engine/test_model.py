@@ -1,15 +1,19 @@
+import random
+from array import array
+
 import psutil
 import pytest
 
 from buildtools.source import stock_source
 from koboldish.errors import InvalidInputError
 from koboldish.llama.align import Run
-from koboldish.llama.binding import LlamaError
+from koboldish.llama.binding import LlamaError, call_for_bytes, lib
 from koboldish.llama.context import Context, Feed
 from koboldish.llama.model import Model
 from koboldish.llama.options import ContextOptions, ModelOptions
 
 SMALL = ContextOptions(size=512, batch_size=32, threads=1)
+WORDS = "the The a I 's n't 1 2024 , . ... > </ ! é 語 🦙 _ -"
 VOCABULARIES = sorted((stock_source() / "models").glob("ggml-vocab-*.gguf"))
 
 
@@ -60,3 +64,18 @@ def test_every_vocabulary(path):
         if model.adds_bos:
             text = model.piece(model.bos).decode() + "Hi"
             assert model.tokenize(text, add_bos=True).count(model.bos) == 1
+        assert_tokenizes_as_llama_cpp(model, path)
+
+
+def assert_tokenizes_as_llama_cpp(model, path):
+    """Remembered words must not show, whatever stood around them the first time."""
+    rng = random.Random(path.name)
+    pieces = [model.piece(token).decode(errors="ignore") for token in sorted(model.control_tokens)]
+    pieces = [*pieces[:8], *WORDS.split()]
+    pieces += [model.detokenize([rng.randrange(model.vocab_size)]) for _ in range(30)]
+    gaps = [" "] * 8 + ["", "", "  ", "\n", " \n", "\r\n", "\t", "\xa0"]
+    for number in range(150):
+        text = "".join(rng.choice(pieces) + rng.choice(gaps) for _ in range(rng.randrange(60)))
+        data, special = text.encode(), number % 3 > 0
+        plain = call_for_bytes(lib.kb_tokenize_plainly, model.pointer, data, len(data), special)
+        assert model.tokenize(text, parse_special=special) == array("i", plain).tolist(), text
