@@ -15,7 +15,6 @@ from koboldish.engine.drafting import Drafter, DraftModel, ModelDrafter, NgramDr
 from koboldish.engine.events import Event, Finished
 from koboldish.engine.generation import Generation
 from koboldish.engine.job import Job
-from koboldish.engine.options import MAX_PARALLEL as MAX_PARALLEL
 from koboldish.engine.options import EngineOptions
 from koboldish.engine.order import Order, context_limit, make_order, reply_room
 from koboldish.engine.reply import Reply
