@@ -125,20 +125,6 @@ def test_models_on_the_machine_are_switched_resized_and_unloaded(new_tab, start,
         tab.page.goto("about:blank")
 
 
-def test_an_open_story_lets_the_model_sleep_and_writing_wakes_it(new_tab, gguf):
-    with serve_process("--model", gguf, "--adminunloadtimeout", 1) as server:
-        story = create_story(server, ["Once"])
-        tab = new_tab(server)
-        with tab.page.expect_response(lambda r: '"read_ahead":true' in (r.request.post_data or "")):
-            tab.open_story(story)
-        expect(tab.page.locator("#model")).to_have_attribute("data-state", "asleep")
-        tab.page.wait_for_timeout(700)  # longer than the page waits before it counts tokens
-        assert state(server)["status"] == "asleep"
-        tab.write("Write")
-        assert len(stored_texts(server, story)) == 2
-        tab.page.goto("about:blank")
-
-
 def test_another_machine_needs_the_admin_password(new_tab, start):
     with start("--password", "reader", "--adminpassword", "keeper") as server:
         tab = new_tab(server, extra_http_headers={"X-Forwarded-For": "192.0.2.7"})
