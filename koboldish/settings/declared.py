@@ -106,7 +106,7 @@ class _Devices:
     usecuda: tuple[str | int, ...] | None = setting(
         None,
         "WORD",
-        "Use CUDA or ROCm. Words: a GPU's number, lowvram.",
+        "Use CUDA. Words: a GPU's number, lowvram.",
         "--usecublas",
         "--usehipblas",
         bare=(),
