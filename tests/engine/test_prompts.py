@@ -6,6 +6,7 @@ from koboldish.engine.cache.prompt import Source, fit
 from koboldish.errors import InvalidInputError
 from koboldish.llama.sampler_settings import SamplerSettings
 from tests.support.engine import complete
+from tests.support.scripted import ScriptedEngine
 from tests.support.watched import WatchedEngine, options
 
 BODY = list(range(100, 120))
@@ -56,6 +57,21 @@ def test_an_empty_prompt_on_a_model_without_bos(model):
 def test_a_reply_as_long_as_the_context_is_clamped_and_the_prompt_kept(engine):
     usage = complete(engine, "The captain hid the oars", max_tokens=256).usage
     assert (usage.truncated_tokens, usage.completion_tokens) == (0, 256 - 256 // 5)
+
+
+def test_the_server_may_forbid_bos_and_cap_every_reply(tiny):
+    with WatchedEngine(tiny(), options(256, add_bos=False, max_reply_tokens=5)) as strict:
+        lengths = [complete(strict, "Hi", max_tokens=n).usage.completion_tokens for n in (9, 999)]
+        assert lengths == [5, 5]
+        assert strict.traces[-1].prompt == strict.model.tokenize("Hi")
+
+
+@pytest.mark.parametrize(("bypass", "text"), [(False, "One"), (True, "One two")])
+def test_an_end_token_may_be_passed_over(model, bypass, text):
+    script = [*model.tokenize("One"), min(model.end_tokens), *model.tokenize(" two")]
+    with ScriptedEngine(model) as scripted:
+        scripted.force(script)
+        assert complete(scripted, "Count", max_tokens=3, bypass_end_tokens=bypass).text == text
 
 
 def test_guidance_uses_the_negative_prompt(engine):

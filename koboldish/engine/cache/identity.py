@@ -1,11 +1,11 @@
 """The key that ties cached KV to the model and settings that produced it."""
 
 import hashlib
-import re
 import sys
 from pathlib import Path
 
 from koboldish.llama.context import Context
+from koboldish.models.names import parts_of
 
 _SAMPLES = 32
 _SAMPLE_BYTES = 4096
@@ -18,7 +18,7 @@ def cache_key(context: Context) -> bytes:
     settings = (
         sys.byteorder,
         context.state_format,
-        [_fingerprint(part) for part in _parts(model.path)],
+        [_fingerprint(model.path.with_name(part)) for part in parts_of(model.path.name)],
         [(_fingerprint(adapter), strength) for adapter, strength in model.options.loras],
         model.options.overrides,
         options.kv_type,
@@ -29,13 +29,6 @@ def cache_key(context: Context) -> bytes:
         options.size if long_rope else None,
     )
     return hashlib.blake2b(repr(settings).encode(), digest_size=16).digest()
-
-
-def _parts(path: Path) -> list[Path]:
-    if split := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", path.name):
-        numbers = range(1, int(split[2]) + 1)
-        return [path.with_name(f"{split[1]}-{n:05}-of-{split[2]}.gguf") for n in numbers]
-    return [path]
 
 
 def _fingerprint(path: Path) -> tuple[int, int, str]:
