@@ -5,13 +5,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
 
 from koboldish.errors import InvalidInputError
 from koboldish.models.resolve import full_name
-from koboldish.settings.declared import Settings
+from koboldish.settings.declared import ContextSize, Settings
 from koboldish.settings.files import read_json_object
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _KEPT = 8
 class Record(msgspec.Struct):
     model: str
     path: str
-    context_size: Annotated[int, msgspec.Meta(ge=256, le=2**20)]
+    context_size: ContextSize
     config: str = ""
 
 

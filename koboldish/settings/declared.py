@@ -11,6 +11,7 @@ from koboldish.engine.request import Reuse
 from koboldish.settings.flags import flags_of, setting, switch
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+ContextSize = Annotated[int, Meta(ge=256, le=2**20)]
 Threads = Annotated[int, Meta(le=512)]
 KvType = Literal["f16", "bf16", "q8_0", "q5_1", "q4_0", "0", "1", "2"]
 Rope = Annotated[tuple[Annotated[float, Meta(ge=0, le=1e12)], ...], Meta(max_length=2)]
@@ -31,7 +32,7 @@ class _Model:
         "-m",
     )
     nomodel: bool = switch("Start without a model.")
-    contextsize: Annotated[int, Meta(ge=256, le=2**20)] = setting(
+    contextsize: ContextSize = setting(
         8192, "TOKENS", "How much the model sees: prompt and reply together.", "--ctx-size", "-c"
     )
     lora: tuple[str, ...] = setting((), "FILE", "LoRA adapters, as GGUF files.")

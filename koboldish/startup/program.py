@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-import shutil
 import signal
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
+from koboldish.engine.cache.disk import cache_files, clear_folder
 from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.folders import Folders
 from koboldish.llama.binding import show_log
@@ -44,11 +44,9 @@ def run(launch: Launch) -> None:
 
 
 def _clear_disk_cache(folder: Path) -> None:
-    try:
-        with suppress(FileNotFoundError):
-            shutil.rmtree(folder)
-    except OSError as error:
-        raise KoboldishError(f"Cannot delete {folder}: {error}. Stop what uses it.") from None
+    clear_folder(folder)
+    if left := next(cache_files(folder), None):
+        raise KoboldishError(f"Cannot delete {left}. Stop what uses it.")
     log.info("Cleared the disk cache in %s", folder)
 
 

@@ -61,7 +61,7 @@ def test_a_stop_in_mid_reply_is_clean_and_the_cache_survives_it(model_path, tmp_
     cache = tmp_path / "模型 ü/cache/prompts"
     assert any(path.is_file() for path in cache.rglob("*"))
     assert run("--clearcache", *flags[2:]).returncode == 0
-    assert not cache.exists()
+    assert not any(path.is_file() for path in cache.rglob("*"))
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,11 @@ def test_a_failed_start_ends_in_one_line(tmp_path, flags, message):
 def test_settings_that_cannot_be_served(settings, message):
     with pytest.raises(InvalidInputError, match=message), serve(**settings):
         pass
+
+
+def test_a_default_for_no_field_is_pointed_out(caplog):
+    with serve(gendefaults={"temp": 0.5, "top_k": 3, "response_format": None}):
+        assert "Ignored in --gendefaults: temp." in caplog.text
 
 
 def test_a_cancelled_load_stops(model_path, tmp_path):

@@ -1,6 +1,7 @@
 """Loading, switching and unloading the model, and quitting."""
 
 import asyncio
+import logging
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Annotated
@@ -20,16 +21,16 @@ from koboldish.lifecycle.served import own_defaults
 from koboldish.models.progress import Stage
 from koboldish.models.resolve import locate
 from koboldish.runtime import Runtime
-from koboldish.settings.declared import Settings
+from koboldish.settings.declared import ContextSize, Settings
+
+log = logging.getLogger(__name__)
 
 routes = Routes("Admin")
 
 
 class LoadBody(msgspec.Struct, forbid_unknown_fields=True):
     model: Annotated[str, doc("As for --model, or a .kcpps file. Default: the current one.")] = ""
-    context_size: (
-        Annotated[int, msgspec.Meta(ge=256, le=2**20), doc("Default: as it is now.")] | None
-    ) = None
+    context_size: Annotated[ContextSize | None, doc("Default: as it is now.")] = None
     wait: Annotated[bool, doc("Answer when it has loaded, or with the error if it fails.")] = False
 
 
@@ -137,6 +138,13 @@ def check_defaults(settings: Settings) -> None:
         convert(defaults, GenerationFields)
     except InvalidInputError as error:
         raise InvalidInputError(f"Correct --gendefaults or the adapter. {error}") from None
+    if unknown := sorted(defaults.keys() - _fields_of(GenerationFields)):
+        log.warning("Ignored in --gendefaults: %s. /api lists the fields.", ", ".join(unknown))
+
+
+def _fields_of(kind: type[msgspec.Struct]) -> set[str]:
+    """With those of every body that extends it."""
+    return set(kind.__struct_encode_fields__).union(*map(_fields_of, kind.__subclasses__()))
 
 
 def as_refusal(error: KoboldishError) -> HttpError:
