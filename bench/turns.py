@@ -25,7 +25,7 @@ class TurnTaker:
         source = Source(context.model.tokenize(prompt, add_bos=True))
         started = perf_counter()
         fitted = cache.fit(source, size - len(reply), self._reuse)
-        lease = cache.lease(fitted, size, size, self._reuse, draft=False)
+        lease = cache.lease(fitted, size, size, self._reuse)
         self.cache_seconds = perf_counter() - started
 
         while lease.logits is None:

@@ -122,7 +122,7 @@ class ModelDrafter:
             self.close()
             cells, shared = main.slot.reserved, min(main.reply_start, len(tokens))
             prompt = draft.cache.continuing(tokens[:shared])
-            self._lease = own = draft.cache.lease(prompt, cells, cells, self._reuse, draft=False)
+            self._lease = own = draft.cache.lease(prompt, cells, cells, self._reuse)
         if shared < len(own.tokens):
             own.rewind(len(own.tokens) - shared)
         for token in tokens[shared:]:

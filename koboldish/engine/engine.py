@@ -90,6 +90,7 @@ class Engine:
 
         def clear() -> None:
             try:
+                self._scheduler.cancel_rereads()  # or they would write their chats again
                 self._cache.clear()
                 if self._draft:
                     self._draft.cache.clear()

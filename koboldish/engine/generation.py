@@ -71,10 +71,10 @@ class Generation:
             self.post(Started())
         self._started_at = started_at
         self.has_shared = bool(leader and leader.has_shared)
+        draft, keep = order.request.read_ahead, order.reuse is not Reuse.OFF
         for prompt, cells in zip(prompts, needs, strict=True):
-            draft = order.request.read_ahead
             self.leases.append(
-                self._cache.lease(prompt, cells, order.context, self._reuse, draft=draft)
+                self._cache.lease(prompt, cells, order.context, self._reuse, draft=draft, keep=keep)
             )
         self.reply.sampler.start(prompts[0].tokens)
         if self.leases[0].to_read > 1 and not leader:

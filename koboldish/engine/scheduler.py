@@ -52,6 +52,12 @@ class Scheduler:
                 generation.finish()
         self._sweep()
 
+    def cancel_rereads(self) -> None:
+        for generation in [g for g in (*self.running, *self.waiting) if g.settles]:
+            with _isolated(generation):
+                generation.finish()
+        self._sweep()
+
     def _admit(self) -> None:
         """First come, first served. What yields runs only while nothing else wants to."""
         self._may_admit = False

@@ -5,11 +5,15 @@ import errno
 import os
 import random
 import shutil
+import threading
+import time
 
 import pytest
 
 from koboldish.engine.cache import files
 from koboldish.engine.cache.disk import cache_files
+from koboldish.engine.request import Reuse
+from koboldish.llama.context import Context
 from koboldish.llama.model import Model
 from koboldish.llama.options import ModelOptions
 from tests.support.engine import complete
@@ -164,3 +168,39 @@ def test_clearing_leaves_only_what_is_not_the_caches(start, chat, folder):
         asyncio.run(engine.clear_cache())
         assert [path.name for path in folder.rglob("*") if path.is_file()] == ["notes.span"]
         assert chat.swipe(engine).cached_tokens == 0
+
+
+def test_with_reuse_off_no_choice_is_kept(start, folder):
+    with start() as engine:
+        complete(engine, "A secret that must not be kept. " * 4, reuse=Reuse.OFF, choices=3)
+    assert not list(cache_files(folder))
+
+
+@pytest.mark.parametrize("first", [{"read_ahead": True, "max_tokens": 0}, {"reuse": Reuse.OFF}])
+def test_text_that_was_not_to_be_kept_is_saved_once_a_real_request_has_it(tiny, start, first):
+    chat = Chat(tiny(blind=True))
+    with start(ram_bytes=0) as engine:
+        complete(engine, chat.prompt(), **first)
+        chat.answer(engine)
+    with start() as engine:
+        assert chat.swipe(engine).read_tokens == 1
+
+
+def test_clearing_also_stops_an_idle_reread(tiny, folder, monkeypatch):
+    rereading, decode = threading.Event(), Context.decode
+
+    def slow_decode(context, feeds):
+        if engine._scheduler.running[0].settles:
+            rereading.set()
+            time.sleep(0.2)
+        return decode(context, feeds)
+
+    with WatchedEngine(tiny(), options(idle_seconds=0.01, cache={"folder": folder})) as engine:
+        monkeypatch.setattr(Context, "decode", slow_decode)
+        chat = Chat(engine.model, messages=16)
+        chat.say(engine)
+        del chat.history[4]
+        chat.say(engine)
+        assert rereading.wait(60)
+        asyncio.run(engine.clear_cache())
+    assert not list(cache_files(folder))

@@ -5,8 +5,9 @@ The tiny model is the sharper judge here: each of its logits depends on every ea
 
 import pytest
 
+from koboldish.engine.request import Reuse
 from tests.support.engine import complete
-from tests.support.roleplay import Chat
+from tests.support.roleplay import Chat, message
 from tests.support.scripted import ScriptedEngine
 from tests.support.watched import WatchedEngine, options
 
@@ -103,3 +104,27 @@ def test_a_reply_that_tokenizes_differently_is_not_read_again(model, reply):
         prompt += complete(engine, prompt, max_tokens=32).text
         usage = complete(engine, prompt + "Then she came", max_tokens=1).usage
     assert (usage.read_tokens, usage.spliced_tokens) == (3, 0)
+
+
+@pytest.mark.parametrize("reply", ["I", "Yes."])
+def test_a_reply_that_anyone_may_have_had_proves_nothing(tiny, reply):
+    card, cue = Chat(tiny()).prose.take(900), "<|im_start|>assistant\n"
+    with ScriptedEngine(tiny(), options(1024)) as scripted:
+        scripted.force(reply)
+        first = message("system", f"The user smuggles.\n{card}") + message("user", "Are you there?")
+        complete(scripted, first + cue, max_tokens=len(tiny().tokenize(reply)))
+        other = message("system", f"Ann teaches.\n{card}") + message("user", "Do you like music?")
+        other += message("assistant", f"{reply} Music is what I adore.") + message("user", "Good.")
+        assert complete(scripted, other + cue).usage.spliced_tokens == 0
+
+
+def test_an_exact_request_leaves_nothing_parked_that_saw_a_deleted_line(tiny):
+    with WatchedEngine(tiny(), options(1024)) as engine:
+        chat = Chat(engine.model, messages=4, budget=950)
+        kept, lore = (chat.prose.take(250) + "\n" for _ in range(2))
+        chat.lore = f"The dragon's true name is Zebulon, and nobody may know it.\n{kept}{lore}"
+        chat.say(engine)
+        chat.lore = kept
+        chat.say(engine, reuse=Reuse.EXACT)
+        chat.lore += lore
+        assert chat.say(engine).read_tokens > len(engine.model.tokenize(lore)) + chat.new_tokens()

@@ -85,6 +85,11 @@ CHAT_CASES = {
     ),
     "a message is edited": ({}, {"said": {6: SAID[6].replace("all", "total")}}, EDIT),
     "the first message is edited": ({}, {"said": {0: SAID[0].replace("all", "total")}}, EDIT),
+    "two small edits close together": (
+        {"said": {6: f"{SAID[6]} He sat down by the fire and took off his coat."}},
+        {"said": {6: f"{SAID[6]} She sat down by the fire and took off her coat."}},
+        EDIT,
+    ),
     "a message is replaced": ({}, {"said": {6: OTHER_LORE.strip()}}, EDIT),
     "a message is deleted": ({}, {"without": [6]}, EDIT),
     "a message near the end is deleted": ({}, {"without": [14]}, EDIT),
@@ -138,6 +143,11 @@ def test_instructions_that_name_the_next_speaker(rule):
 def test_dialogue_that_was_put_in_from_the_side_may_go_again(rule, chat):
     lore = f"You: Tell me of the reef.\nMira: {LORE}"
     assert rule(chat(17), chat(19, note=lore), chat(21)) == SPLICE
+
+
+def test_a_message_that_was_once_replaced_is_still_a_message(rule, chat):
+    prompts = chat(17), chat(19, said={6: OTHER_LORE.strip()}), chat(21, without=[6])
+    assert rule(*prompts, written_from=SAID[3]) == EDIT
 
 
 @pytest.mark.parametrize("times", [("9:58", "9:59", "10:00"), ("dawn", "noon", "dusk")])

@@ -5,6 +5,7 @@ import pytest
 from koboldish.errors import InvalidInputError
 from koboldish.llama.sampler_settings import SamplerSettings
 from tests.support.engine import GREEDY, complete
+from tests.support.roleplay import plain_words
 from tests.support.watched import WatchedEngine, options
 
 LINE = "The ferryman hid the spare oars behind the mill before dawn.\n"
@@ -37,6 +38,17 @@ def test_a_draft_model(tiny, draft, fields, monkeypatch):
             written = [*engine.traces[-1].prompt, *(token.id for token in outcome.tokens)]
             assert complete(engine, written, verbatim=True).usage.read_tokens <= 1
             assert engine.drift() < 0.02
+
+
+def test_a_phrase_is_taken_back_while_the_draft_model_still_reads(tiny):
+    small_batches, prompt = options(context={"batch_size": 32}), LINE * 20
+    with WatchedEngine(tiny(), small_batches) as engine:
+        opening = complete(engine, prompt, sampling=plain_words(1)).tokens[:3]
+        phrase = engine.model.detokenize(token.id for token in opening)
+        fields = {"sampling": plain_words(1), "banned_phrases": (phrase,)}
+        expected = complete(engine, prompt, **fields).text
+    with WatchedEngine(tiny(), small_batches, draft=tiny()) as engine:
+        assert complete(engine, prompt, **fields).text == expected
 
 
 def test_a_draft_model_that_cannot_serve_is_refused(tiny, model):

@@ -11,6 +11,8 @@ from koboldish.llama.align import align, common_prefix
 
 MARK_LENGTH = 6
 _LEAD_TOKENS = 512  # how far before a reply the text that led up to it is looked for
+_COMMONPLACE_TOKENS = 8  # so little of a reply may stand in anyone's chat
+_NEAR_LEAD_TOKENS = 24
 _MAX_CANDIDATES = 16
 _TURNS_PER_CONVERSATION = 32
 _MAX_TOKENS = 16_000_000  # of all turns together: 64 MB
@@ -132,7 +134,10 @@ def _reply_end(turn: Turn, prompt: Sequence[int], mark_at: int) -> int | None:
     size, reply_size = len(lead), len(turn.reply)
     # A note at the very end may have moved on, and then only the longer lead-up is still there.
     led_up = any(2 * held(size - n, size) >= n for n in (min(size, 64), size))
-    if not led_up or held(size, size + reply_size) < min(reply_size / 2, 24):
+    reply_held, near = held(size, size + reply_size), min(size, _NEAR_LEAD_TOKENS)
+    if reply_held < _COMMONPLACE_TOKENS:
+        led_up &= held(size - near, size) == near
+    if not led_up or reply_held < min(reply_size / 2, 24):
         return None
     return start + max(run.target_end for run in runs if run.source_end > size)
 

@@ -101,7 +101,7 @@ class Lease:
     def rewind(self, count: int) -> None:
         """Take tokens back. The one before them is decoded again, for its logits."""
         del self.tokens[-count:], self.slot.cells[-count:]
-        self._decode_from(len(self.tokens) - 1)
+        self._decode_from(min(len(self.tokens) - 1, self._sequence.n_past))
 
     def make_room(self, *, splice: bool) -> None:
         """Drop the oldest quarter of what follows the start of the prompt."""

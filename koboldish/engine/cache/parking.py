@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count, pairwise
 
 from koboldish.engine.cache.slot import Slot
-from koboldish.engine.cache.span import FRESH, SPAN_STRIDE, PrefixDigests, Span, stretches
+from koboldish.engine.cache.span import FRESH, SPAN_STRIDE, PrefixDigests, Span, span_id, stretches
 from koboldish.engine.cache.store import SpanStore
 
 
@@ -27,6 +27,8 @@ class Parking:
         for start, stop in _fresh_ranges(slot, len(tokens)):
             first = self.new_id()
             slot.cells[start:stop] = range(first, first + stop - start)
+            if draft or not keep:
+                slot.unsaved.add(first)
             if keep and self._store.keeps_anything:
                 preceding = digests.at(start) if stop <= slot.exact else None
                 span = Span(
@@ -34,6 +36,8 @@ class Parking:
                 )
                 span.worth = len(tokens)
                 self._add(span, slot.sequence.save_span(start, stop), draft)
+        if slot.unsaved:
+            slot.unsaved &= {span_id(cell) for _, cell, _ in stretches(slot.cells)}
 
     def take_checkpoint(self, slot: Slot, *, draft: bool) -> None:
         tokens = slot.sequence.tokens
@@ -46,11 +50,13 @@ class Parking:
             self._add(span, slot.sequence.save_checkpoint(), draft)
 
     def forget_drafts(self, slot: Slot) -> None:
-        """Make the slot's draft cells fresh. Their spans may hold more than was finally sent."""
-        spans = [(self._store.holding(cell), at, n) for at, cell, n in stretches(slot.cells)]
-        for span, start, length in spans:
-            if span and span.draft:
+        """Make unsaved cells fresh. A draft's span may hold more than was finally sent."""
+        found = [(self._store.holding(each[1]), *each) for each in stretches(slot.cells)]
+        for span, start, cell, length in found:
+            is_draft = span is not None and span.draft
+            if is_draft or span_id(cell) in slot.unsaved:
                 slot.cells[start : start + length] = [FRESH] * length
+            if span and is_draft:
                 self._store.discard(span)
 
     def _add(self, span: Span, state: bytes, draft: bool) -> None:

@@ -24,10 +24,9 @@ class Plan:
     cells: list[int]  # FRESH where the token must be read
     tainted_from: int | None = None
     checkpoint: Span | None = None
-    diverges_at: int = (
-        0  # where it parts from all that is cached; the next prompt may part there too
-    )
+    diverges_at: int = 0  # where it parts from all that is cached, as the next prompt may too
     verdict: Verdict = field(default_factory=Verdict)
+    is_free_of_edits: bool = False  # known only where the changes were judged
     reason: str = "new text"  # why the fresh cells could not be reused
 
     def reuse(self, position: int, cells: list[int]) -> None:
@@ -103,6 +102,7 @@ class Planner:
         unmoved = max(plan.prefix, SINK_TOKENS)
 
         edit = plan.verdict.edit
+        plan.is_free_of_edits = not edit
         parent_cells = available(unpack(parent.cells))
         if FRESH in parent_cells[: parent.reply_start]:
             plan.reason = "part of it had left the cache"

@@ -101,7 +101,11 @@ class _Judge:
         ruling = self._rule_on_lines(change)
         # Among the lines that came and went, one may be an edit. Short ones are alike by chance.
         edits = [(old, new) for old, new in reworded if len(old) > _OPENING_BYTES]
-        return max(ruling, self._rule_on_rewording(change, edits)) if edits else ruling
+        ruling = max(ruling, self._rule_on_rewording(change, edits)) if edits else ruling
+        if ruling is Ruling.SPLICE:
+            # What a client put in from the side, rather than at the end, is no message.
+            self.spots += [_visitor(line) for line in change.came]
+        return ruling
 
     def _only_moves(self, change: Change) -> bool:
         """Whether nothing but white space is new or lost."""
@@ -111,6 +115,8 @@ class _Judge:
             return True
         # The ends of a change are uncertain where its neighbours begin as it does.
         cores = [text[4:-4] for side in (change.removed, change.added) if (text := side.strip())]
+        if any(core in change.removed and core in change.added for core in cores):
+            return False  # it stayed, between two small edits
         return all(
             len(core) >= 12 and self.old.bytes.count(core) == self.new.bytes.count(core)
             for core in cores
@@ -160,8 +166,6 @@ class _Judge:
         """Whole lines came or went."""
         layout, offset = self.layout, change.old_offset
         speech = layout.is_speech(offset, change.old_lines[:-1] or change.old_lines)
-        # What was put in from the side, rather than added at the end, is no message.
-        self.spots += [_visitor(line) for line in change.came]
         if change.gone and all(_visitor(line) in self.known for line in change.gone):
             return Ruling.SPLICE
         if self._in_written_history(change):

@@ -75,7 +75,16 @@ class PromptCache:
         """A prompt that is known to fit."""
         return Prompt(tokens=tokens, parent=self._records.conversations.continued_by(tokens))
 
-    def lease(self, prompt: Prompt, cells: int, limit: int, reuse: Reuse, *, draft: bool) -> Lease:
+    def lease(
+        self,
+        prompt: Prompt,
+        cells: int,
+        limit: int,
+        reuse: Reuse,
+        *,
+        draft: bool = False,
+        keep: bool = True,
+    ) -> Lease:
         """Reserve `cells` in a slot, and fill it with all of the prompt that need not be read."""
         conversation = prompt.parent.conversation if prompt.parent else None
         slot = self.slots.take(prompt.tokens, conversation, cells, sole=not self.keeps_spans)
@@ -91,7 +100,8 @@ class PromptCache:
             slot.reserved = 0
             slot.clear()
             raise
-        lease = Lease(slot, prompt, plan, self._parking, draft=draft, keep=reuse is not Reuse.OFF)
+        keep &= reuse is not Reuse.OFF
+        lease = Lease(slot, prompt, plan, self._parking, draft=draft, keep=keep)
         if not lease.to_read:
             lease.logits = lease.prompt_logits = logits
         return lease

@@ -23,7 +23,8 @@ class Records:
             self._add(turn)
 
     def record(self, lease: Lease, reply: list[int]) -> Turn:
-        parent, verdict, slot = lease.prompt.parent, lease.plan.verdict, lease.slot
+        parent, plan, slot = lease.prompt.parent, lease.plan, lease.slot
+        verdict = plan.verdict
         is_tainted = slot.exact < len(lease.tokens)
         written_from = verdict.habits.written_from
         if written_from is None or written_from > lease.reply_start:
@@ -36,7 +37,7 @@ class Records:
             tokens=array("i", lease.tokens),
             cells=pack(slot.cells),
             # After an edit, whatever is parked may have seen the old wording.
-            parked=self._parked(parent, slot.cells) if parent and not verdict.edit else (),
+            parked=self._parked(parent, slot.cells) if parent and plan.is_free_of_edits else (),
             reply_start=lease.reply_start,
             reply=tuple(reply),
             habits=replace(verdict.habits, written_from=written_from),

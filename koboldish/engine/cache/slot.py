@@ -13,6 +13,7 @@ class Slot:
     sequence: Sequence
     cells: list[int] = field(default_factory=list)
     exact: int = 0  # how many cells at the start are untainted
+    unsaved: set[int] = field(default_factory=set)  # span ids of its text that was not to be kept
     conversation: int | None = None
     reserved: int = 0  # cells promised to the request that is using it
 
