@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 REMEMBERED_JOBS = 32
 LATE_ABORT_SECONDS = 2
+READ_AHEAD_PATIENCE_SECONDS = 30.0
 
 
 class Client(NamedTuple):
@@ -89,6 +90,20 @@ class Generation:
         async for _ in self:
             pass
         return self.replies
+
+    async def read_or_give_way(self) -> tuple[bool, Usage]:
+        """Whether all was read ahead. A server that stays busy would keep it waiting for ever."""
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(READ_AHEAD_PATIENCE_SECONDS, self.abort)
+        try:
+            async for _ in self:
+                timer.cancel()
+                timer = loop.call_later(READ_AHEAD_PATIENCE_SECONDS, self.abort)
+        finally:
+            timer.cancel()
+        usage = self.replies[0].usage
+        is_read = usage.cached_tokens + usage.read_tokens >= usage.prompt_tokens
+        return self.started and is_read, usage
 
     def abort(self) -> None:
         self.aborted = True

@@ -2,7 +2,7 @@
 
 import pytest
 
-from koboldish.api import streams
+from koboldish.api import jobs, streams
 from koboldish.engine.events import Progress, Text
 from tests.support.kobold import ABORT, CHECK, ENDLESS, GENERATE, PERF, STREAM, generate
 from tests.support.server import serve, wait_until
@@ -152,3 +152,11 @@ def test_the_rate_limit(engine):
         refused = server.post(GENERATE, {"prompt": "Hi"})
     assert refused.status == 503
     assert "--ratelimit" in refused.error
+
+
+def test_reading_ahead_does_not_wait_for_ever_on_a_busy_server(server, monkeypatch):
+    monkeypatch.setattr(jobs, "READ_AHEAD_PATIENCE_SECONDS", 0.01)
+    with server.open("POST", STREAM, ENDLESS) as call:
+        events = call.events()
+        next(events)
+        assert server.post("/api/extra/prefill", {"prompt": "Later"}).json()["done"] is False

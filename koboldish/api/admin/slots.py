@@ -14,7 +14,6 @@ from koboldish.api.bodies import LenientBody
 from koboldish.api.fields import doc
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import JOBS, RUNTIME, generate
-from koboldish.engine.events import Ending
 from koboldish.engine.request import Request
 
 routes = Routes("Admin")
@@ -73,9 +72,8 @@ async def load_state(request: web.Request, body: SlotBody) -> SlotReply:
     if saved is None or saved.model != _model(request):
         return SlotReply(False)
     async with generate(request, saved.request) as generation:
-        (reply,) = await generation.finish()
-    tokens = reply.usage.prompt_tokens
-    return SlotReply(reply.ending is not Ending.CANCELLED, tokens, tokens * _BYTES_A_TOKEN)
+        done, usage = await generation.read_or_give_way()
+    return SlotReply(done, usage.prompt_tokens, usage.prompt_tokens * _BYTES_A_TOKEN)
 
 
 @routes.post("/api/admin/check_state", Access.ADMIN)

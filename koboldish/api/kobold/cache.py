@@ -14,7 +14,6 @@ from koboldish.api.routing import Access, Routes
 from koboldish.api.state import RUNTIME, generate
 from koboldish.api.translate import to_request
 from koboldish.engine.cache.disk import clear_folder
-from koboldish.engine.events import Ending
 from koboldish.engine.order import context_limit
 from koboldish.lifecycle.keeper import Status
 
@@ -39,8 +38,8 @@ async def prefill(request: web.Request, body: GenerateBody) -> PrefillReply:
     room = context - runtime.engine.reply_limit(coming.max_tokens, coming.max_context)
     draft = replace(coming, max_tokens=0, max_context=room, read_ahead=True)
     async with generate(request, draft) as generation:
-        (reply,) = await generation.finish()
-    return PrefillReply(reply.ending is not Ending.CANCELLED, report_usage(reply.usage))
+        done, usage = await generation.read_or_give_way()
+    return PrefillReply(done, report_usage(usage))
 
 
 @routes.get("/api/extra/cache", Access.PASSWORD)
