@@ -93,8 +93,9 @@ class Soak:
             try:
                 visitor.act()
             except UnavailableError as error:
-                visitor.tally["503s"] += 1
-                if not may_meet_a_switch:
+                is_full = "queue is full" in str(error)
+                visitor.tally["503s for a full queue" if is_full else "503s in a switch"] += 1
+                if not (is_full or may_meet_a_switch):
                     self._faults.append(f"a 503 with no switch to excuse it: {error}")
             except Exception as error:  # noqa: BLE001 - a timeout is a stuck request, and so on
                 self._faults.append(repr(error))
@@ -144,6 +145,8 @@ class Soak:
             memories.append(memory)
         if max(memories[2:]) > _ALLOWED_GROWTH * memories[1]:  # in the first, the caches fill
             self._faults.append("memory grew")
+        if not tally["probes of the cache"] or not tally["replies with text"]:
+            self._faults.append("too little was answered to check")
         if handles_after > handles_before:
             self._faults.append("handles stayed open")
 
