@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ["api", "stories", "chat", "engine", "llama"]
 # What nothing outside these parts of the package may import.
 CONFINED = {
-    "aiohttp": ("koboldish.api", "koboldish.main"),
+    "aiohttp": ("koboldish.api",),
     "koboldish.llama.binding.ffi": ("koboldish.llama",),
     "koboldish.llama.binding.lib": ("koboldish.llama",),
     "koboldish.llama._shim": ("koboldish.llama",),

@@ -132,10 +132,19 @@ class GenerationFields(LenientBody, kw_only=True):
 Fields = TypeVar("Fields", bound=GenerationFields)
 
 
+_SYNONYMS = (
+    {"max_length", "max_tokens", "max_completion_tokens", "max", "n_predict"},
+    {"sampler_seed", "seed"},
+    {"ban_eos_token", "use_default_badwordsids"},
+    {"mirostat", "mirostat_mode"},
+    {"rep_pen", "repetition_penalty", "repeat_penalty"},
+    {"banned_tokens", "banned_strings"},
+)
+
+
 def read_fields(data: Any, kind: type[Fields], defaults: Mapping[str, Any]) -> Fields:
-    """`defaults`, the model's or the server's, fill in what the request does not give."""
-    fields = convert(data, kind, defaults)
-    renamed = fields.repetition_penalty is not None or fields.repeat_penalty is not None
-    if renamed and data.get("rep_pen") is None:
-        fields.rep_pen = 1  # the largest of the three names wins, and a default must not
-    return fields
+    """`defaults`, the model's or the server's, fill in what the request gives under no name."""
+    known = data.keys() & kind.__struct_fields__ if isinstance(data, dict) else set()
+    given = {name for name in known if data[name] is not None}
+    beaten = {name for names in _SYNONYMS if names & given for name in names - given}
+    return convert(data, kind, {name: defaults[name] for name in defaults.keys() - beaten})

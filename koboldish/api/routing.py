@@ -94,12 +94,3 @@ class Routes:
 
     def post(self, path: str, access: Access, **details: Any) -> Callable[[Handler], Handler]:
         return self.add("POST", path, access, **details)
-
-    def put(self, path: str, access: Access, **details: Any) -> Callable[[Handler], Handler]:
-        return self.add("PUT", path, access, **details)
-
-    def patch(self, path: str, access: Access, **details: Any) -> Callable[[Handler], Handler]:
-        return self.add("PATCH", path, access, **details)
-
-    def delete(self, path: str, access: Access, **details: Any) -> Callable[[Handler], Handler]:
-        return self.add("DELETE", path, access, **details)

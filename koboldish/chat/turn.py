@@ -8,6 +8,7 @@ from koboldish.chat.overflow import shortenings
 from koboldish.chat.prompt import Prompt
 from koboldish.chat.templates import ChatTemplates
 from koboldish.engine.engine import Engine
+from koboldish.engine.order import context_limit
 from koboldish.engine.request import Request
 from koboldish.errors import InvalidInputError
 
@@ -25,7 +26,7 @@ class Turn:
 
 def prompt_space(engine: Engine, request: Request) -> int:
     """Tokens for the prompt and the reply, beside what the engine puts before them."""
-    context = min(request.max_context or engine.context_size, engine.context_size)
+    context = context_limit(engine.options, request.max_context)
     before = (
         len(engine.model.tokenize(text)) for text in (request.memory, request.negative_prompt)
     )

@@ -93,6 +93,27 @@ def test_a_default_gives_way_to_the_same_field_under_any_name(translate):
     assert translate({"repeat_penalty": 1.1}, defaults).repetition_penalty == 1.1
 
 
+@pytest.mark.parametrize(
+    ("default", "given", "name", "value"),
+    [
+        ({"repeat_penalty": 1.3}, {"rep_pen": 1.1}, "repetition_penalty", 1.1),
+        ({"seed": 1}, {"sampler_seed": 2}, "seed", 2),
+        ({"mirostat_mode": 2}, {"mirostat": 0}, "mirostat", 0),
+        ({"ban_eos_token": True}, {"use_default_badwordsids": False}, "ban_end_tokens", False),
+        ({"banned_tokens": [5]}, {"banned_strings": [6]}, "banned_tokens", (6,)),
+    ],
+)
+def test_a_default_under_the_name_that_wins_gives_way_too(translate, default, given, name, value):
+    assert getattr(translate(given, default), name) == value
+
+
+def test_a_requests_length_beats_a_default_of_another_name(engine, submitted):
+    with serve(engine, gendefaults={"max_tokens": 9, "max_length": 8}) as server:
+        server.post(GENERATE, {"max_length": 1})
+        server.post("/request", {"max": 2})
+    assert [request.max_tokens for request in submitted] == [1, 2]
+
+
 def test_the_servers_defaults(engine, submitted):
     adapter = {"user_start": "<u>", "top_k": 3, "temperature": 2}
     with serve(

@@ -123,6 +123,22 @@ def test_suffix_and_infill(scripted):
     ]
 
 
+def test_other_files_go_before_the_gap(scripted):
+    scripted.force("c")
+    extra = [{"filename": "b.py", "text": "x=1"}]
+    scripted.server.post("/infill", {"input_prefix": "a", "input_extra": extra})
+    before, _, gap = scripted.prompts[-1].partition("<|fim_prefix|>")
+    assert "<|file_sep|>b.py\nx=1" in before
+    assert gap.startswith("a")
+
+
+@pytest.mark.parametrize(("bypass", "text"), [(False, "a"), (True, "ab")])
+def test_bypass_eos_writes_on_past_an_end_token(scripted, bypass, text):
+    scripted.force("a</s>b")
+    reply = scripted.complete(prompt="x", extra_body={"bypass_eos": bypass})
+    assert reply.choices[0].text == text
+
+
 def test_a_model_that_cannot_fill_in_says_so(real):
     for path, body in ("/infill", {}), ("/v1/completions", {"suffix": "c"}):
         reply = real.server.post(path, body)
