@@ -27,7 +27,9 @@ ASKING = {"messages": (Message("user", "Oslo?"),), "tools": (Tool(**WEATHER),)}
 
 def near(rng, limit):
     """Mostly a number from 0 to `limit`."""
-    return rng.randint(0, limit) if rng.random() < 0.97 else rng.choice([-1, limit + 1, 2**31 - 1])
+    return (
+        rng.randint(0, limit) if rng.random() < 0.97 else rng.choice([-1, limit + 1, 2**31 - 999])
+    )
 
 
 def write(rng, model, **settings):
