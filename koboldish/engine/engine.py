@@ -69,8 +69,11 @@ class Engine:
         return self._cache.status
 
     async def submit(self, request: Request) -> Job:
-        ahead = len(self._jobs) - self.jobs
-        if ahead >= _MAX_READ_AHEADS if request.read_ahead else self.jobs >= self.options.max_jobs:
+        if request.read_ahead and len(self._jobs) - self.jobs >= _MAX_READ_AHEADS:
+            raise BusyError(
+                f"{_MAX_READ_AHEADS} prompts wait to be read ahead, so that queue is full."
+            )
+        if not request.read_ahead and self.jobs >= self.options.max_jobs:
             raise BusyError(
                 "The server is busy and its queue is full. Try again shortly, "
                 "or start it with a larger --multiuser."

@@ -19,8 +19,8 @@ from koboldish.llama.context import Context, Feed
 from koboldish.llama.embedding import EmbeddingContext
 from koboldish.llama.model import Model
 from koboldish.llama.options import ContextOptions, ModelOptions
-from koboldish.models.names import parts_of
 from koboldish.models.progress import OnProgress, Progress, report
+from koboldish.split_files import parts_of
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,10 @@ from koboldish.errors import InvalidInputError, KoboldishError
 from koboldish.models import hub
 from koboldish.models.checkpoint import files as checkpoint
 from koboldish.models.checkpoint.config import read_config
-from koboldish.models.names import HubName, choose_model, models_among, not_offered, parts_of
+from koboldish.models.names import HubName, choose_model, models_among, not_offered
 from koboldish.models.progress import OnProgress, Progress, report
 from koboldish.models.unfinished import noted_as_unfinished
+from koboldish.split_files import parts_of
 
 
 def sizes_offered(repository: str) -> dict[str, int]:

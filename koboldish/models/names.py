@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
 from koboldish.errors import InvalidInputError
+from koboldish.split_files import SPLIT, parts_of
 
 STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")
@@ -18,7 +19,6 @@ HUB_ADDRESS = re.compile(
     r"(?:/(?:blob|resolve)/main/(?P<wanted>[^?#]+)|/tree/main|/)?(?:[?#].*)?",
     re.ASCII,
 )
-SPLIT = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<suffix>\.gguf)", re.IGNORECASE)
 QUANT = re.compile(r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]+)*|B?F16|F32|MXFP4)(?![A-Z0-9])")
 # These sit beside a model in its repository, and cannot be run alone.
 COMPANION = re.compile(r"mmproj|^\._|^mtp-|^imatrix|[._-]imatrix\.gguf$", re.IGNORECASE)
@@ -41,15 +41,6 @@ def parse_hub_name(name: str) -> HubName | None:
     if match is None or match["repository"].lower().endswith((".gguf", ".safetensors", ".bin")):
         return None
     return HubName(match["repository"], unquote(match["wanted"] or ""))
-
-
-def parts_of(name: str) -> list[str]:
-    """All the files of the model that the file `name` belongs to, in order."""
-    split = SPLIT.fullmatch(name)
-    if split is None or int(split["count"]) == 0:
-        return [name]
-    numbers = range(1, int(split["count"]) + 1)
-    return [f"{split['stem']}-{n:05}-of-{split['count']}{split['suffix']}" for n in numbers]
 
 
 def title_of(name: str) -> str:

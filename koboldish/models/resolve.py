@@ -6,8 +6,9 @@ from pathlib import Path
 from koboldish.errors import InvalidInputError
 from koboldish.models.checkpoint import files as checkpoint
 from koboldish.models.header import read_header
-from koboldish.models.names import HubName, choose_model, models_among, parse_hub_name, parts_of
+from koboldish.models.names import HubName, choose_model, models_among, parse_hub_name
 from koboldish.models.progress import OnProgress, console_progress
+from koboldish.split_files import parts_of
 
 
 def resolve_model(name: str, models_folder: Path, on_progress: OnProgress | None = None) -> Path:

@@ -121,10 +121,10 @@ def test_a_reply_that_anyone_may_have_had_proves_nothing(tiny, reply):
 def test_an_exact_request_leaves_nothing_parked_that_saw_a_deleted_line(tiny):
     with WatchedEngine(tiny(), options(1024)) as engine:
         chat = Chat(engine.model, messages=4, budget=950)
-        kept, lore = (chat.prose.take(250) + "\n" for _ in range(2))
+        kept, lore = (chat.prose.take(length) + "\n" for length in (250, 600))
         chat.lore = f"The dragon's true name is Zebulon, and nobody may know it.\n{kept}{lore}"
         chat.say(engine)
         chat.lore = kept
         chat.say(engine, reuse=Reuse.EXACT)
         chat.lore += lore
-        assert chat.say(engine).read_tokens > len(engine.model.tokenize(lore)) + chat.new_tokens()
+        assert chat.say(engine).read_tokens > len(engine.model.tokenize(lore))

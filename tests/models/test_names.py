@@ -1,6 +1,7 @@
 import pytest
 
-from koboldish.models.names import STARTER, HubName, choose_model, parse_hub_name, parts_of
+from koboldish.models.names import STARTER, HubName, choose_model, parse_hub_name
+from koboldish.split_files import parts_of
 
 
 @pytest.mark.parametrize(

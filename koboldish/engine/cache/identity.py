@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from koboldish.llama.context import Context
-from koboldish.models.names import parts_of
+from koboldish.split_files import parts_of
 
 _SAMPLES = 32
 _SAMPLE_BYTES = 4096

@@ -9,7 +9,7 @@ from koboldish.llama.binding import LlamaError
 
 
 def load(plan: Plan, slot: Slot, store: SpanStore) -> bool:
-    """False if a span proved unusable. It is then forgotten, and the slot is empty."""
+    """False if a span proved unusable. It is then forgotten, and a new plan is needed."""
     keep = next(
         (
             at
@@ -19,11 +19,17 @@ def load(plan: Plan, slot: Slot, store: SpanStore) -> bool:
         min(len(plan.cells), len(slot.cells)),
     )
     moves, restores = _sources(plan, slot, store, keep)
-    slot.sequence.rearrange(keep, moves)
     if plan.checkpoint:
         restores.append((plan.checkpoint, Run(0, 0, 0)))
+    # Files are read before anything moves, so that a lost one does not cost what the slot holds.
+    states = {span: store.state(span) for span, _ in restores}
+    if lost := [span for span, state in states.items() if state is None]:
+        for span in lost:
+            store.discard(span)
+        return False
+    slot.sequence.rearrange(keep, moves)
     for span, run in restores:
-        if not _restore(slot, span, store.state(span), run):
+        if not _restore(slot, span, states[span] or b"", run):
             store.discard(span)
             slot.clear()
             return False
@@ -55,9 +61,7 @@ def _sources(
     return moves, restores
 
 
-def _restore(slot: Slot, span: Span, state: bytes | None, run: Run) -> bool:
-    if state is None:
-        return False
+def _restore(slot: Slot, span: Span, state: bytes, run: Run) -> bool:
     try:
         if span.is_checkpoint:
             slot.sequence.restore_checkpoint(state)
