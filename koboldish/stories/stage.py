@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from koboldish.chat.templates import ChatTemplates
+from koboldish.chat.turn import prompt_space
 from koboldish.engine.engine import Engine
 from koboldish.engine.events import Event
+from koboldish.engine.order import context_limit
 from koboldish.engine.request import Request
 from koboldish.stories.documents import Mode
 from koboldish.stories.prompt.build import Reader, StoryPrompt, build_prompt
@@ -16,7 +18,6 @@ from koboldish.stories.scene import Scene
 from koboldish.stories.sentences import last_stretch
 
 _RIVALS = 6
-_ENGINE_TOKENS = 2  # a BOS and a separator
 
 
 class Generation(Protocol):
@@ -33,7 +34,7 @@ class Stage:
 
     @property
     def context_size(self) -> int:
-        return min(self.request.max_context or self.engine.context_size, self.engine.context_size)
+        return context_limit(self.engine.options, self.request.max_context)
 
     @property
     def reply_tokens(self) -> int:
@@ -48,9 +49,8 @@ class Stage:
     def prepare(self, scene: Scene, cue: Cue) -> tuple[StoryPrompt, Request]:
         """Blocks."""
         base = self.request
-        reserved = self.reply_tokens + self._count(base.negative_prompt) + _ENGINE_TOKENS
         reader = Reader(
-            room=self.context_size - reserved,
+            room=prompt_space(self.engine, base) - self.reply_tokens,
             count=self._count,
             apply_template=self.templates.render,
             can_splice=self.engine.can_splice,
