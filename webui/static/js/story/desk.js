@@ -1,8 +1,8 @@
 // The writing screen: it puts a story's page, dock and side panel together, and redraws them.
 
 import { announce, h } from "../lib/dom.js";
-import { afterPause, perFrame } from "../lib/timing.js";
-import { count, firstWords, unmarked, wordsIn } from "../lib/words.js";
+import { perFrame } from "../lib/timing.js";
+import { firstWords, unmarked } from "../lib/words.js";
 import { documentMenu, trashNotice } from "../library/actions.js";
 import { displayName } from "../library/kinds.js";
 import { Panel } from "../panel/panel.js";
@@ -18,8 +18,7 @@ import { Manuscript } from "./manuscript.js";
 import { Scroller } from "./scroller.js";
 import { Story } from "./story.js";
 import { Transcript } from "./transcript.js";
-
-const COUNTING_PAUSE = 500;
+import { wordCount } from "./word-count.js";
 
 class Desk {
   constructor(story) {
@@ -43,7 +42,7 @@ class Desk {
       ariaLabel: "Title",
       oninput: () => story.set("name", this.title.value),
     });
-    this.wordCount = isProse && this.#countWords();
+    this.wordCount = isProse && wordCount(story);
     const leaf = h(
       `div.leaf.${story.mode}`,
       this.earlier,
@@ -117,17 +116,6 @@ class Desk {
       signal,
     });
     replies.follow();
-  }
-
-  #countWords() {
-    const { story } = this;
-    const element = h("span.words.hint.figure");
-    const recount = afterPause(COUNTING_PAUSE, () => {
-      element.textContent = count(wordsIn(story.passages.map(({ text }) => text).join("")), "word");
-    });
-    story.on("change", recount);
-    recount();
-    return element;
   }
 
   #nameIfUnnamed() {
