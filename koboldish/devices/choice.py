@@ -26,12 +26,10 @@ def choose_devices(
     if settings.device.lower() == "none":
         return Choice([], "--device is none")
     if settings.device:
-        return Choice(_named(settings.device.split(","), [*workers, *gpus]))
+        return Choice(_narrowed(settings, _named(settings.device.split(","), [*workers, *gpus])))
     if settings.usecpu:
         return Choice([*workers], "--usecpu says so")
-    chosen = _asked_for(settings, gpus) or _best(gpus)
-    if settings.splitmode == "none" and chosen:
-        chosen = [_main_gpu(settings.maingpu, chosen)]
+    chosen = _narrowed(settings, _asked_for(settings, gpus) or _best(gpus))
     if chosen or workers:
         return Choice([*workers, *chosen])
     return Choice([], why_no_gpu() or "this build has no GPU back end")
@@ -87,7 +85,12 @@ def _best(gpus: Sequence[Device]) -> list[Device]:
     return dedicated or [gpu for gpu in cards.values() if gpu.backend == gpus[0].backend]
 
 
-def _main_gpu(index: int, gpus: Sequence[Device]) -> Device:
+def _narrowed(settings: Settings, gpus: list[Device]) -> list[Device]:
+    index = max(settings.maingpu, 0)
+    if not gpus or settings.splitmode != "none":
+        if gpus and index:
+            log.warning("Ignoring --maingpu, which needs --splitmode none.")
+        return gpus
     if index >= len(gpus):
         raise InvalidInputError(f"--maingpu is {index}, but the last GPU is {len(gpus) - 1}.")
-    return gpus[max(index, 0)]
+    return [gpus[index]]

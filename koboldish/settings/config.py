@@ -28,10 +28,12 @@ def read_config(path: Path) -> tuple[dict[str, Any], set[str]]:
         # KoboldCpp saves the positional port too, also when it was never given.
         if key in entries and (name not in values or entries[key] != FLAGS[name].default):
             values[name] = entries[key]
+    if entries.get("noblas") or entries.get("failsafe"):  # saved beside "usecpu": false
+        values["usecpu"] = True
     if isinstance(values.get("model"), list):
         values["model"] = values["model"][0]  # the rest are its parts, which are found by name
     asked = {name for missing in MISSING for name in names_in(missing.asks) if name in entries}
-    return values, {name for name in asked if entries[name] not in (False, 0)}
+    return values, {name for name in asked if entries[name] not in (False, 0, -1)}
 
 
 def write_config(settings: Settings, path: Path) -> Path:

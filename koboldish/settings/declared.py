@@ -103,7 +103,7 @@ class _Devices:
         "Fit, whatever --gpulayers and the flags that place tensors say.", "--fit", "-fit"
     )
     autofitpadding: Count = setting(1024, "MIB", "What fitting leaves free on each device.")
-    usecpu: bool = switch("Use no GPU of this machine.")
+    usecpu: bool = switch("Use no GPU of this machine.", "--noblas", "--failsafe")
     usecuda: tuple[str | int, ...] | None = setting(
         None,
         "WORD",

@@ -46,7 +46,7 @@ MISSING = (
     Missing("running a command when ready", "onready="),
     Missing("overruling a request's fields", "gendefaultsoverwrite"),
     Missing(
-        "other model tuning", "overridenativecontext= forceversion=", "moeexperts= swapadding="
+        "other model tuning", "overridenativecontext= forceversion= moeexperts=", "swapadding="
     ),
     Missing(
         "its launcher and tools",
@@ -57,7 +57,7 @@ MISSING = (
 
 # These ask for what koboldish does anyway.
 NEEDLESS = (
-    "noblas noavx2 failsafe usemmap noswa smartcache= smartcontext jinja jinja_tools "
+    "noavx2 usemmap noswa smartcache= smartcontext jinja jinja_tools "
     "jinja-tools jinjatools skiplauncher"
 )
 

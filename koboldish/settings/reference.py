@@ -36,7 +36,8 @@ def _lines() -> Iterator[str]:
     yield "\n## KoboldCpp's other flags\n"
     yield "These are accepted and change nothing, since koboldish needs no such switch:"
     yield f"{_listed(names_in(NEEDLESS))}.\n"
-    yield "These are ignored, with one warning:\n\n| What koboldish lacks | Flags |\n|---|---|"
+    yield "These are ignored, with one warning. Config keys that only tune a feature get none."
+    yield "\n| What koboldish lacks | Flags |\n|---|---|"
     for feature, asks, tunes in MISSING:
         yield f"| {feature} | {_listed(names_in(f'{asks} {tunes}'))} |"
 

@@ -53,6 +53,8 @@ def planned(line, room):
         ("--usevulkan 2 0 2", "Vulkan2 Vulkan0"),
         ("--device vulkan1,CUDA0", "Vulkan1 CUDA0"),
         ("--splitmode none", "CUDA0"),
+        ("--device Vulkan1,CUDA0 --splitmode none", "Vulkan1"),
+        ("--failsafe", ""),
         ("--usevulkan --splitmode none --maingpu 1", "Vulkan1"),
     ],
 )
@@ -63,6 +65,11 @@ def test_flags_choose_devices(line, names):
 def test_an_integrated_gpu_serves_where_there_is_no_other():
     assert chosen("", [INTEGRATED], [WORKER]) == "RPC0 Vulkan2"
     assert chosen("--usecpu", GPUS, [WORKER]) == "RPC0"
+
+
+def test_maingpu_alone_brings_a_warning(caplog):
+    assert chosen("--maingpu 1") == "CUDA0 CUDA1"
+    assert "needs --splitmode none" in caplog.text
 
 
 def test_a_config_from_a_machine_with_other_gpus_still_runs(caplog):

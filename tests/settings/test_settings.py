@@ -103,6 +103,22 @@ def test_koboldcpps_numbers_become_options():
     assert options.overrides == ("x=int:1", "y=bool:true")
 
 
+def test_switches_and_limits_become_options():
+    plain, changed = engine(""), engine("--nobostoken --genlimit 7 --nongramdraft --lowvram")
+    assert (plain.add_bos, plain.max_reply_tokens, plain.ngram_drafts) == (True, None, True)
+    assert (changed.add_bos, changed.max_reply_tokens, changed.ngram_drafts) == (False, 7, False)
+    assert (plain.context.offload_kv, changed.context.offload_kv) == (True, False)
+    assert [model_options(read(line)).mmap for line in ("", "--nommap")] == [True, False]
+
+
+def test_old_keys_that_ask_for_the_cpu_or_for_experts(tmp_path):
+    parsed, warning = read_settings(
+        [save(tmp_path, {"usecpu": False, "noblas": True, "moeexperts": -1})]
+    )
+    assert (parsed.usecpu, warning) == (True, "")
+    assert "--moeexperts" in read_settings([save(tmp_path, {"moeexperts": 4})])[1]
+
+
 def test_flags_for_what_is_missing_give_one_warning():
     line = "--multiplayer a.gguf --useclblast 0 0 --nommq --sdmodel b.gguf --jinja"
     parsed, warning = read_settings(line.split())
