@@ -40,6 +40,8 @@ def test_a_real_model_writes_what_it_writes_on_the_cpu(model_path, gpu):
     ids=str,
 )
 def test_splicing(tiny, gpu, architecture, layers, context):
+    if "kv_type" in context and "llvmpipe (LLVM 15" in gpu.description:
+        pytest.skip("Mesa 22.3's software driver crashes on a quantized KV cache")
     with load(tiny(architecture, blind=True).path, "--gpulayers", layers) as loaded:
         assert gpu.name in loaded.placement
         assert_splices_as_the_cpu_reads(loaded.model, **context)
