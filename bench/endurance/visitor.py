@@ -83,7 +83,13 @@ class Visitor:
             self._hear(text)
 
     def _probe(self) -> None:
-        self.tally["probes of the cache"] += probe_cache(self._post, self._body()["prompt"]) > 0
+        try:
+            reused = probe_cache(self._post, self._body()["prompt"])
+        except AssertionError as error:
+            if "token ids run from" not in str(error):
+                raise
+            return  # a switch came after the text was tokenized
+        self.tally["probes of the cache"] += reused > 0
 
     def _abort(self) -> None:
         body = self._body(max_length=200, genkey=self._rng.choice(["", new_id()]))
@@ -156,9 +162,10 @@ class Visitor:
                 self._see(reply.text)
 
     def _use_tools(self) -> None:
-        text = self._history[:200]
+        text, model = self._history[:200], self._call("GET", "/api/v1/model").text
         ids = self._post("/api/extra/tokencount", {"prompt": text})["ids"]
-        assert self._post("/api/extra/detokenize", {"ids": ids})["result"] == text
+        spelled = self._post("/api/extra/detokenize", {"ids": ids})["result"]
+        assert spelled == text or self._call("GET", "/api/v1/model").text != model
         self._post("/api/extra/json_to_grammar", {"type": "object"})
         self._post("/v1/embeddings", {"input": text})
         self._hear(self._post("/request", self._body(text=text))["data"]["seqs"][0])
