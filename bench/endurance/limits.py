@@ -49,7 +49,7 @@ def _within_the_limits() -> dict[str, tuple[str, Any]]:
     return {
         "a prompt of 30 MB": (_GENERATE, {"prompt": "a b " * 7_500_000}),
         "128 choices with the largest grammar and lists": (_COMPLETE, steering | {"n": 128}),
-        "10,000 system messages": (_CHAT, _chat(10_000)),
+        "20,000 system messages": (_CHAT, _chat(20_000)),
         "512 tools of 45 parameters": (_CHAT, _chat(1) | {"tools": tools}),
     }
 

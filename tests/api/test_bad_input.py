@@ -61,7 +61,7 @@ def test_a_bad_request_is_a_400_that_names_the_cause(server, path, body, named):
     [
         ("/v1/completions", {"prompt": ["a"] * 17, "n": 128}, "2048 replies"),
         ("/v1/completions", {"prompt": ["a"] * 2000, "memory": "a" * 20_000}, "--maxrequestsize"),
-        ("/v1/chat/completions", {"messages": HELLO * 10_001}, "over 10,000"),
+        ("/v1/chat/completions", {"messages": HELLO * 20_001}, "over 20,000"),
         (
             "/v1/chat/completions",
             {"messages": HELLO, "chat_template_kwargs": {"a": [0] * 50_000}},

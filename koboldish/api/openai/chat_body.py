@@ -11,7 +11,7 @@ from koboldish.chat.conversation import Conversation, Message, Tool, ToolCall, T
 from koboldish.errors import InvalidInputError
 
 # Templates cannot be interrupted, and many take time by the square of what they are given.
-MAX_MESSAGES = 10_000  # with their tool calls
+MAX_MESSAGES = 20_000  # with their tool calls
 MAX_TOOLS = 512
 MAX_VARIABLES = 256
 MAX_TEMPLATE_VALUES = 50_000  # in the tools' schemas and the variables together
