@@ -39,7 +39,7 @@ class Client(NamedTuple):
 
 
 @dataclass
-class Reply:
+class WrittenReply:
     """One choice, as far as it has been written."""
 
     pieces: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Reply:
         return "".join(self.pieces)
 
 
-class Generation:
+class TrackedJob:
     """An engine job that remembers what it has passed on."""
 
     def __init__(self, job: Job, client: Client, genkey: str, model: Path) -> None:
@@ -60,7 +60,7 @@ class Generation:
         self.request: Request | None = job.request  # until it is recorded: prompts are large
         self.client = client
         self.genkey = genkey
-        self.replies = [Reply() for _ in range(job.request.choices)]
+        self.replies = [WrittenReply() for _ in range(job.request.choices)]
         self.started = False
         self.aborted = False
         self.shielded_until = 0.0
@@ -86,7 +86,7 @@ class Generation:
     def finished(self) -> bool:
         return all(reply.ending for reply in self.replies)
 
-    async def finish(self) -> list[Reply]:
+    async def finish(self) -> list[WrittenReply]:
         async for _ in self:
             pass
         return self.replies
@@ -114,11 +114,11 @@ class Generation:
 class Jobs:
     def __init__(self, seconds_between_jobs: float = 0) -> None:
         self.total = 0
-        self.last_reply = Reply()
+        self.last_reply = WrittenReply()
         self.last_order: tuple[Request, Path] | None = None  # what it answered, and its model
         self.idle_since = self._started = time.monotonic()
-        self._live: list[Generation] = []
-        self._ended: deque[Generation] = deque(maxlen=REMEMBERED_JOBS)
+        self._live: list[TrackedJob] = []
+        self._ended: deque[TrackedJob] = deque(maxlen=REMEMBERED_JOBS)
         self._seconds_between_jobs = seconds_between_jobs
         self._settling: set[asyncio.Task[None]] = set()
         self._next_turns: dict[str, float] = {}
@@ -138,13 +138,13 @@ class Jobs:
     @asynccontextmanager
     async def run(
         self, engine: Engine, request: Request, client: Client, genkey: str = ""
-    ) -> AsyncIterator[Generation]:
+    ) -> AsyncIterator[TrackedJob]:
         """Leaving the block cancels the job, which is how a closed socket stops the work."""
         if not request.read_ahead:
             self._take_turn(client.address)
             log.debug("Memory %r, prompt %r", request.memory, request.prompt)
         with await engine.submit(request) as job:
-            generation = Generation(job, client, genkey, engine.model.path)
+            generation = TrackedJob(job, client, genkey, engine.model.path)
             if request.read_ahead:
                 yield generation
                 return
@@ -154,7 +154,7 @@ class Jobs:
             finally:
                 self._retire(generation)
 
-    def find(self, client: Client, genkey: str) -> Generation | None:
+    def find(self, client: Client, genkey: str) -> TrackedJob | None:
         """The client's newest job under that key; None if a missing key leaves a doubt."""
         live = self._owned(self._live, client, genkey)
         if len(live) > 1 and not genkey:
@@ -162,7 +162,7 @@ class Jobs:
         candidates = live or self._owned(self._ended, client, genkey)
         return candidates[-1] if candidates else None
 
-    def abort(self, client: Client, genkey: str) -> Generation | None:
+    def abort(self, client: Client, genkey: str) -> TrackedJob | None:
         generation = self.find(client, genkey)
         if generation is None:
             return None
@@ -179,7 +179,7 @@ class Jobs:
             generation.abort()
 
     @staticmethod
-    def _owned(generations: Iterable[Generation], client: Client, genkey: str) -> list[Generation]:
+    def _owned(generations: Iterable[TrackedJob], client: Client, genkey: str) -> list[TrackedJob]:
         # With a key the address is enough: koboldapi streams and aborts through two libraries.
         return [
             each
@@ -188,7 +188,7 @@ class Jobs:
             and (each.client.address == client.address if genkey else each.client == client)
         ]
 
-    def _retire(self, generation: Generation) -> None:
+    def _retire(self, generation: TrackedJob) -> None:
         self._live.remove(generation)
         self._ended.append(generation)
         self.total += 1
@@ -205,12 +205,12 @@ class Jobs:
             for other in self._owned(self._live, generation.client, ""):
                 other.shielded_until = time.monotonic() + LATE_ABORT_SECONDS
 
-    async def _record_when_stopped(self, generation: Generation) -> None:
+    async def _record_when_stopped(self, generation: TrackedJob) -> None:
         with suppress(KoboldishError):
             await generation.finish()
         self._record(generation)
 
-    def _record(self, generation: Generation) -> None:
+    def _record(self, generation: TrackedJob) -> None:
         request, generation.request = generation.request, None
         if generation.started and request:
             self.last_reply, self.last_order = generation.replies[0], (request, generation.model)

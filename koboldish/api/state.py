@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from aiohttp import web
 
 from koboldish.api.access import Gate
-from koboldish.api.jobs import Client, Generation, Jobs
+from koboldish.api.jobs import Client, Jobs, TrackedJob
 from koboldish.api.routing import Route
 from koboldish.engine.request import Request
 from koboldish.runtime import Runtime
@@ -18,7 +18,7 @@ ROUTES = web.AppKey("routes", list[Route])
 
 def generate(
     request: web.Request, engine_request: Request, genkey: str | int = ""
-) -> AbstractAsyncContextManager[Generation]:
+) -> AbstractAsyncContextManager[TrackedJob]:
     """Queues a job for this client. Enter it before any header is sent: it may be refused."""
     engine = request.app[RUNTIME].engine
     return request.app[JOBS].run(engine, engine_request, Client.of(request), str(genkey))

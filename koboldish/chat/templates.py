@@ -1,6 +1,5 @@
 """A model's chat templates, and which of them a conversation gets."""
 
-import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from koboldish.chat.tags import InstructTags, template_source
 from koboldish.chat.template import ChatTemplate
 from koboldish.errors import InvalidInputError
 from koboldish.llama.model import Model
+from koboldish.text_files import decode_text
 
 log = logging.getLogger("koboldish.chat")
 
@@ -99,10 +99,7 @@ class ChatTemplates:
                 f"--chattemplate: cannot read {path} ({error.strerror}), and "
                 f"{self._not_a_name(path)}, or a Jinja file."
             ) from None
-        try:
-            source = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            source = data.decode("cp1252", errors="replace")
+        source = decode_text(data)
         if "messages" not in source:
             raise InvalidInputError(
                 f"--chattemplate: {path} never mentions `messages`. Name a Jinja chat template."

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from koboldish.errors import InvalidInputError
+from koboldish.text_files import decode_text
 
 MAX_FILE_BYTES = 2**24
 
@@ -15,11 +16,7 @@ def read_json_object(path: Path) -> dict[str, Any]:
             raw = file.read(MAX_FILE_BYTES)
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}. Check its name.") from None
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what older Windows editors write
-    return parse_json_object(text, str(path))
+    return parse_json_object(decode_text(raw), str(path))
 
 
 def parse_json_object(text: str, source: str) -> dict[str, Any]:

@@ -38,14 +38,14 @@ def force(model):
 def seen_events(monkeypatch):
     """Every event that reaches a handler, for tests that must act in mid-read."""
     seen = []
-    original = jobs.Generation.__aiter__
+    original = jobs.TrackedJob.__aiter__
 
     async def watched(generation):
         async for event in original(generation):
             seen.append(event)
             yield event
 
-    monkeypatch.setattr(jobs.Generation, "__aiter__", watched)
+    monkeypatch.setattr(jobs.TrackedJob, "__aiter__", watched)
     return seen
 
 

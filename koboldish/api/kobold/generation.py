@@ -9,7 +9,7 @@ from aiohttp import web
 
 from koboldish.api.bodies import LenientBody
 from koboldish.api.fields import GenerationFields, Genkey, Integer, doc
-from koboldish.api.jobs import Client, Generation, Reply
+from koboldish.api.jobs import Client, TrackedJob, WrittenReply
 from koboldish.api.reports import Logprobs, UsageReport, report_logprobs, report_usage
 from koboldish.api.routing import Access, Routes
 from koboldish.api.state import JOBS, RUNTIME, generate
@@ -152,7 +152,7 @@ async def _to_request(request: web.Request, fields: GenerationFields, prompt: st
     return replace(translated, sampling=replace(translated.sampling, logprobs=rivals))
 
 
-def _logprobs(request: web.Request, reply: Reply) -> Logprobs:
+def _logprobs(request: web.Request, reply: WrittenReply) -> Logprobs:
     return report_logprobs(request.app[RUNTIME].model, reply.tokens, floor=LOGPROB_FLOOR)
 
 
@@ -160,5 +160,5 @@ def _finish_reason(ending: Ending | None) -> FinishReason:
     return "stop" if ending is Ending.END_TOKEN else "length"
 
 
-def _own_generation(request: web.Request, body: GenkeyBody) -> Generation | None:
+def _own_generation(request: web.Request, body: GenkeyBody) -> TrackedJob | None:
     return request.app[JOBS].find(Client.of(request), str(body.genkey))

@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 
 from koboldish.api.fields import doc
-from koboldish.api.jobs import Generation, Reply
+from koboldish.api.jobs import TrackedJob, WrittenReply
 from koboldish.api.openai.fields import OpenAiFields
 from koboldish.api.reports import UsageReport, report_usage
 from koboldish.api.state import RUNTIME, generate
@@ -50,7 +50,7 @@ class ChoiceWriter(Protocol[Choice]):
     def start(self) -> Iterable[object]: ...
     def feed(self, event: Text) -> Iterable[object]: ...
     def finish(self, ending: Ending) -> Iterable[object]: ...
-    def whole(self, reply: Reply) -> Choice: ...
+    def whole(self, reply: WrittenReply) -> Choice: ...
 
 
 def finish_reason(ending: Ending | None) -> FinishReason:
@@ -68,13 +68,13 @@ async def answer(
     """The jobs run one after another. Choices are numbered on through all of them."""
     answer_id = f"{names.id_prefix}-{secrets.token_hex(12)}"
     created, model = int(time.time()), request.app[RUNTIME].model_name
-    done: list[Generation] = []
+    done: list[TrackedJob] = []
 
     def wrap(kind: str, choices: list[Any], *, with_usage: bool = False) -> Answer[Any]:
         usage = _total_usage(done, dropped_messages) if with_usage else None
         return Answer(answer_id, kind, created, model, choices, usage)
 
-    async def run_in_turn() -> AsyncGenerator[Generation]:
+    async def run_in_turn() -> AsyncGenerator[TrackedJob]:
         for job in jobs:
             async with generate(request, replace(job, choices=body.n), body.genkey) as generation:
                 yield generation
@@ -89,7 +89,7 @@ async def answer(
             return wrap(names.whole, choices, with_usage=True)
 
         # The first job is submitted before the headers go out, so that a refusal has its status.
-        generation: Generation | None = await anext(generations)
+        generation: TrackedJob | None = await anext(generations)
         async with event_stream(request) as stream:
             while generation:
                 writers = [new_writer(len(done) * body.n + index) for index in range(body.n)]
@@ -103,7 +103,7 @@ async def answer(
 
 
 async def _parts(
-    generation: Generation, writers: Sequence[ChoiceWriter[object]]
+    generation: TrackedJob, writers: Sequence[ChoiceWriter[object]]
 ) -> AsyncGenerator[object]:
     unstarted = set(range(len(writers)))
     async for event in generation:
@@ -118,7 +118,7 @@ async def _parts(
             yield part
 
 
-def _total_usage(generations: Sequence[Generation], dropped_messages: int) -> AnswerUsage:
+def _total_usage(generations: Sequence[TrackedJob], dropped_messages: int) -> AnswerUsage:
     """Each prompt counts once, however many choices share it."""
     prompts = [generation.replies[0].usage for generation in generations]
     sums: dict[str, Any] = {name: sum(getattr(u, name) for u in prompts) for name in _SUMMED}

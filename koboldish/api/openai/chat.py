@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 from aiohttp import web
 
-from koboldish.api.jobs import Reply
+from koboldish.api.jobs import WrittenReply
 from koboldish.api.openai.answers import Answer, FinishReason, Names, answer, finish_reason
 from koboldish.api.openai.chat_body import ChatBody, to_conversation
 from koboldish.api.reports import ChosenLogprob, report_logprobs
@@ -124,7 +124,7 @@ class _Writer:
             yield ChunkChoice(self._index, _chunk(delta))
         yield ChunkChoice(self._index, MessageOut(), None, self._reason(ending))
 
-    def whole(self, reply: Reply) -> ChatChoice:
+    def whole(self, reply: WrittenReply) -> ChatChoice:
         self._reader.add(Text(self._index, reply.text, tuple(reply.tokens)))
         self._reader.finish()
         message = self._reader.message

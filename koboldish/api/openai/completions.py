@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from koboldish.api.fields import doc
-from koboldish.api.jobs import Reply
+from koboldish.api.jobs import WrittenReply
 from koboldish.api.openai.answers import Answer, FinishReason, Names, answer, finish_reason
 from koboldish.api.openai.fields import OpenAiFields
 from koboldish.api.openai.infill import with_gap
@@ -132,7 +132,7 @@ class _Writer:
     def finish(self, ending: Ending) -> list[CompletionChoice]:
         return [CompletionChoice(self._index, "", None, finish_reason(ending))]
 
-    def whole(self, reply: Reply) -> CompletionChoice:
+    def whole(self, reply: WrittenReply) -> CompletionChoice:
         logprobs = report_logprobs(self._model, reply.tokens) if self._logprobs else None
         text = self._echo + reply.text
         return CompletionChoice(self._index, text, logprobs, finish_reason(reply.ending))
