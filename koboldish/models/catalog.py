@@ -16,7 +16,6 @@ from koboldish.models.names import (
     models_among,
     not_offered,
     parse_hub_name,
-    parts_of,
     quant_of,
     title_of,
 )
@@ -24,6 +23,7 @@ from koboldish.models.places import folders_under, other_programs_folders, start
 from koboldish.models.resolve import downloaded, local_path, size_of_model
 from koboldish.models.unfinished import unfinished_downloads
 from koboldish.settings.config import SUFFIXES
+from koboldish.split_files import parts_of
 
 
 class Entry(msgspec.Struct):
