@@ -3,7 +3,17 @@
 import argparse
 from pathlib import Path
 
-from bench import alignment, drafts, executable, fidelity, first_token, overhead, page, speed
+from bench import (
+    alignment,
+    drafts,
+    executable,
+    fidelity,
+    first_token,
+    overhead,
+    page,
+    reading,
+    speed,
+)
 from bench.endurance import crash, full_disk, fuzz, limits, openapi, soak
 from bench.roleplay import SCENARIOS
 from koboldish.errors import KoboldishError
@@ -12,6 +22,7 @@ from koboldish.models.resolve import resolve_model
 
 BENCHMARKS = {
     "speed": speed,
+    "reading": reading,
     "drafts": drafts,
     "overhead": overhead,
     "align": alignment,
@@ -40,7 +51,7 @@ def main() -> None:
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--text", type=Path, help="a book to take prose from; default: made up")
-    parser.add_argument("--rounds", type=int, default=3, help="for speed and drafts")
+    parser.add_argument("--rounds", type=int, default=3, help="for speed, reading and drafts")
     parser.add_argument("--turns", type=int, default=4, help="for first-token")
     parser.add_argument("--chart", type=Path, help="for first-token: an SVG file to write")
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, help="default: all")

@@ -14,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from bench.prose import Prose
 from bench.report import Table, times
-from bench.servers import CONTEXT, Server, koboldish
+from bench.servers import Server, executable, koboldish
 from buildtools import ROOT
 from buildtools.executable import EXECUTABLE
 
@@ -76,8 +76,7 @@ def _launch(command: list[str], folder: str) -> tuple[float, float]:
 
 
 def _speeds(arguments: Namespace) -> list[dict[str, float]]:
-    command = [EXECUTABLE, arguments.model, "--contextsize", CONTEXT, "--datadir", "{data}"]
-    with Server("the executable", command) as packed, koboldish(arguments.model) as source:
+    with executable(arguments.model) as packed, koboldish(arguments.model) as source:
         rounds: dict[Server, list[tuple[float, float]]] = {packed: [], source: []}
         for number in range(arguments.rounds):
             text = f"{number} {Prose(f'executable {number}', arguments.text).take(2000)}"

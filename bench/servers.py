@@ -15,6 +15,7 @@ from typing import Self
 import psutil
 
 from buildtools import ROOT
+from buildtools.executable import EXECUTABLE
 from buildtools.llama_cpp import llama_server
 
 CONTEXT = 4096
@@ -112,6 +113,11 @@ class Server:
 def koboldish(model: Path, *flags: object, context: int = CONTEXT) -> Server:
     command = [sys.executable, "-m", "koboldish", "--model", model, "--contextsize", context]
     return Server("koboldish", [*command, "--datadir", "{data}", *flags])
+
+
+def executable(model: Path) -> Server:
+    command = [EXECUTABLE, model, "--contextsize", CONTEXT, "--datadir", "{data}"]
+    return Server("the executable", command)
 
 
 def peer(model: Path, *flags: object, context: int = CONTEXT) -> Server:

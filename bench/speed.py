@@ -1,10 +1,14 @@
 """Reading and writing, in runs that alternate with llama-server under both attention settings."""
 
 from argparse import Namespace
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from statistics import mean, median
+from functools import partial
+from itertools import count
+from operator import truediv
+from statistics import median
 from time import perf_counter
 
 from bench.prose import Prose
@@ -15,61 +19,83 @@ from bench.servers import Server, koboldish, peer
 _TAVERN = {"temperature": 1, "top_k": 0, "top_p": 0.95, "min_p": 0.01, "repeat_penalty": 1.1}
 _TAVERN |= {"rep_pen_range": 64, "repeat_last_n": 64}
 _USERS = 4
-_MESSAGES = 3
-_REPLY = 64
+_REPLY = 48
+_REPEATS = 3  # in each round, of all but the long reading
+
+Speeds = dict[str, float]
 
 
 def run(arguments: Namespace) -> None:
     model = arguments.model
+    figures: defaultdict[str, defaultdict[Server, list[float]]]
+    figures = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         # Without its RAM cache, llama-server does not stop to save a prompt that never returns.
         peers = [peer(model, "-fa", setting, "--cache-ram", 0) for setting in ("on", "off")]
         servers = [stack.enter_context(server) for server in (koboldish(model), *peers)]
-        figures: defaultdict[str, defaultdict[Server, list[float]]]
-        figures = defaultdict(lambda: defaultdict(list))
+        order = deque(servers)
         for number in range(arguments.rounds):
-            texts = _texts(servers[0], Prose(f"speed {number}", arguments.text), number)
-            for server in servers[number % 3 :] + servers[: number % 3]:
-                for task, speed in _measure(server, texts).items():
-                    figures[task][server].append(speed)
+            # A shared machine's speed drifts within seconds, so the servers take short turns.
+            for trial in _trials(servers[0], Prose(f"speed {number}", arguments.text), number):
+                for server in order:
+                    for task, speed in trial(server).items():
+                        figures[task][server].append(speed)
+            order.rotate()
 
-    title = f"Tokens a second on {model.name}, median of {arguments.rounds} rounds"
-    table = Table(title, "", "koboldish", "llama-server -fa on", "-fa off", "to the better")
+    title = f"Tokens a second on {model.name}: medians, and the median ratio of neighbouring runs"
+    columns = ("runs", "koboldish", "llama-server -fa on", "-fa off", "to the better")
+    table = Table(title, "", *columns)
     for task, speeds in figures.items():
-        ours, *theirs = (median(speeds[server]) for server in servers)
-        table.row(task, ours, *theirs, times(ours / max(theirs)))
+        ours, *theirs = (speeds[server] for server in servers)
+        ratio = min(median(map(truediv, ours, each)) for each in theirs)
+        table.row(task, len(ours), *map(median, (ours, *theirs)), times(ratio))
 
 
-def _texts(counter: Server, prose: Prose, number: int) -> list[tuple[str, int]]:
-    """A short prompt, a long one, a message and one opening for each user, with their lengths."""
-    texts = []
-    for order, tokens in enumerate((256, 3000, 32, *[24] * _USERS)):
-        words = f"{order}{number} {prose.take(8 * tokens)}".split()
-        while (count := counter.count_tokens(text := " ".join(words))) > tokens:
-            del words[-max((count - tokens) // 2, 1) :]
-        texts.append((text, count))
-    return texts
+def _trials(counter: Server, prose: Prose, number: int) -> list[Callable[[Server], Speeds]]:
+    labels = count(100 * number)  # so that no two texts begin alike
+
+    def text(tokens: int) -> tuple[str, int]:
+        words = f"{str(next(labels))[::-1]} {prose.take(8 * tokens)}".split()
+        while (length := counter.count_tokens(joined := " ".join(words))) > tokens:
+            del words[-max((length - tokens) // 2, 1) :]
+        return joined, length
+
+    trials: list[Callable[[Server], Speeds]] = []
+    for _ in range(_REPEATS):
+        trials.append(partial(_short_prompt, *text(256)))
+        trials.append(partial(_several_users, [text(24)[0] for _ in range(_USERS)]))
+    chat, length = text(3000)
+    trials.append(partial(_long_prompt, chat, length))
+    for message, length in (text(32) for _ in range(_REPEATS)):
+        chat += f"\n{message}"
+        trials.append(partial(_next_message, chat, length))
+    return trials
 
 
-def _measure(server: Server, texts: list[tuple[str, int]]) -> dict[str, float]:
-    (short, short_count), (long, long_count), (message, message_count), *openings = texts
-    first = server.complete(short, _REPLY)
-    tavern = server.complete(short, _REPLY, **_TAVERN)
-    with ThreadPoolExecutor(_USERS) as users:
-        started = perf_counter()
-        list(users.map(lambda opening: server.complete(opening[0], _REPLY), openings))
-        shared_seconds = perf_counter() - started
-    cold = server.complete(long, _REPLY)
-    waits = []
-    for _ in range(_MESSAGES):
-        long += f"\n{message}"
-        waits.append(server.complete(long, 4).first_token_seconds)
+def _short_prompt(prompt: str, length: int, server: Server) -> Speeds:
+    first, tavern = server.complete(prompt, _REPLY), server.complete(prompt, _REPLY, **_TAVERN)
     return {
-        "reading 256 tokens": short_count / first.first_token_seconds,
+        "reading 256 tokens": length / first.first_token_seconds,
         "writing after them": first.writing_speed,
         "the same with SillyTavern's preset": tavern.writing_speed,
-        f"{_USERS} users writing at once, in all": _USERS * _REPLY / shared_seconds,
-        "reading 3,000 tokens": long_count / cold.first_token_seconds,
-        "writing after those": cold.writing_speed,
-        "reading 32 more": message_count / mean(waits),
+    }
+
+
+def _several_users(openings: list[str], server: Server) -> Speeds:
+    with ThreadPoolExecutor(_USERS) as users:
+        started = perf_counter()
+        list(users.map(lambda opening: server.complete(opening, _REPLY), openings))
+        seconds = perf_counter() - started
+    return {f"{_USERS} users writing at once, in all": _USERS * _REPLY / seconds}
+
+
+def _long_prompt(prompt: str, length: int, server: Server) -> Speeds:
+    return {"reading 3,000 tokens": length / server.complete(prompt, 8).first_token_seconds}
+
+
+def _next_message(prompt: str, length: int, server: Server) -> Speeds:
+    timing = server.complete(prompt, _REPLY)
+    return {
+        "reading 32 more": length / timing.first_token_seconds,
+        "writing after those": timing.writing_speed,
     }

@@ -204,3 +204,11 @@ def test_clearing_also_stops_an_idle_reread(tiny, folder, monkeypatch):
         assert rereading.wait(60)
         asyncio.run(engine.clear_cache())
     assert not list(cache_files(folder))
+
+
+def test_short_chats_that_share_a_start_do_not_pile_up(start, monkeypatch):
+    monkeypatch.setattr("koboldish.engine.cache.records.turn_bytes", lambda _: 50_000)
+    with start() as engine:
+        for number in range(30):
+            complete(engine, f"Tell me of {number}", max_tokens=1)
+    assert 0 < engine.cache_status().conversations < 15

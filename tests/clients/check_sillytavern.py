@@ -140,8 +140,13 @@ def generate_by(page, koboldish, action):
 
 
 def send(page, text):
+    def is_taken():
+        page.evaluate("$('#send_but:visible').trigger('click')")
+        page.wait_for_timeout(500)
+        return not page.input_value("#send_textarea")
+
     page.fill("#send_textarea", text)
-    page.click("#send_but")
+    wait_until(is_taken)  # it ignores the button while it saves the last reply
 
 
 def continue_reply(page):

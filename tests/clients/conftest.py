@@ -1,6 +1,6 @@
 """Real clients against the real program. They are large, so they have a command of their own:
 
-    .venv/bin/pytest tests/clients/check_*.py
+    ./build.sh clients
 
 Each is installed on first use, into the user's cache folder. SillyTavern needs Node and chromium.
 """

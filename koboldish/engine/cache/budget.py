@@ -21,6 +21,11 @@ def default_disk_bytes(folder: Path, already_used: int) -> int:
     return min((shutil.disk_usage(existing).free + already_used) // 5, 16 * GIB)
 
 
+def turn_bytes(span_bytes: int) -> int:
+    """The RAM for records of turns. More of them than there are spans for would be of no use."""
+    return min(max(span_bytes // 64, 4 << 20), 64 << 20)
+
+
 def priority(span: Span, now: float) -> tuple[float, int]:
     """The lowest goes first: what is cheap to read again or long unused, a prompt's end first."""
     age = max(now - span.used_at, 0)

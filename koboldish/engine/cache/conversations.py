@@ -15,7 +15,7 @@ _COMMONPLACE_TOKENS = 8  # so little of a reply may stand in anyone's chat
 _NEAR_LEAD_TOKENS = 24
 _MAX_CANDIDATES = 16
 _TURNS_PER_CONVERSATION = 32
-_MAX_TOKENS = 16_000_000  # of all turns together: 64 MB
+_TURN_BYTES = 4000  # its objects and its entries in the indexes
 
 Mark = tuple[int, ...]
 
@@ -38,6 +38,11 @@ class Turn:
     draft: bool = False
 
     @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return _TURN_BYTES + 4 * len(self.tokens) + 8 * len(self.habits.spots)
+
+    @property
     def marks(self) -> set[Mark]:
         """A few windows on the reply, of which a client's trimming should leave one whole."""
         text = (
@@ -51,11 +56,11 @@ class Turn:
 
 
 class Conversations:
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int) -> None:
         self._turns: dict[int, Turn] = {}  # oldest first
         self._by_conversation: defaultdict[int, dict[int, Turn]] = defaultdict(dict)
         self._by_mark: defaultdict[Mark, set[int]] = defaultdict(set)
-        self._tokens = 0
+        self._bytes, self._max_bytes = 0, max_bytes
 
     def __len__(self) -> int:
         return len(self._by_conversation)
@@ -77,7 +82,7 @@ class Conversations:
         family = self._by_conversation[turn.conversation]
         dropped = [other for other in family.values() if other.draft]
         self._turns[turn.id] = family[turn.id] = turn
-        self._tokens += len(turn.tokens)
+        self._bytes += turn.size
         for mark in turn.marks:
             self._by_mark[mark].add(turn.id)
         if not dropped and len(family) > _TURNS_PER_CONVERSATION:
@@ -85,14 +90,14 @@ class Conversations:
             dropped.append(next(other for other in family.values() if other.id != turn.parent))
         for other in dropped:
             self.remove(other)
-        while self._tokens > _MAX_TOKENS:
+        while self._bytes > self._max_bytes and len(self._turns) > 1:
             dropped.append(next(iter(self._turns.values())))
             self.remove(dropped[-1])
         return dropped
 
     def remove(self, turn: Turn) -> None:
         del self._turns[turn.id], self._by_conversation[turn.conversation][turn.id]
-        self._tokens -= len(turn.tokens)
+        self._bytes -= turn.size
         if not self._by_conversation[turn.conversation]:
             del self._by_conversation[turn.conversation]
         for mark in turn.marks:

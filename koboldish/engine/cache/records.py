@@ -4,6 +4,7 @@ import time
 from array import array
 from dataclasses import replace
 
+from koboldish.engine.cache.budget import turn_bytes
 from koboldish.engine.cache.conversations import Conversations, Turn
 from koboldish.engine.cache.lease import Lease
 from koboldish.engine.cache.plan import SINK_TOKENS
@@ -15,7 +16,7 @@ _PARKED_CONTEXTS = 4  # how much departed text a conversation can find again
 
 class Records:
     def __init__(self, store: SpanStore, context_size: int) -> None:
-        self.conversations = Conversations()
+        self.conversations = Conversations(turn_bytes(store.ram_budget + store.disk_budget))
         self.doubted: dict[int, Turn] = {}  # by conversation: the turn to read again while idle
         self._store = store
         self._max_parked = _PARKED_CONTEXTS * context_size
