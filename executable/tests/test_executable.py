@@ -11,9 +11,10 @@ import pytest
 from tests.support.admin import LOAD, load, write_deadly_copy
 from tests.support.checkpoints import write_checkpoint
 from tests.support.hub import serve_hub
+from tests.support.kobold import ONCE_UPON_A
 
 LARGEST_CPU_BUILD = 80_000_000
-STORY = {"prompt": "Once upon a", "max_length": 4, "temperature": 0}
+STORY = {"prompt": ONCE_UPON_A, "max_length": 4, "temperature": 0}
 
 
 def test_it_streams_a_story_and_serves_its_pages(running, model):
