@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -12,33 +12,39 @@ from koboldish.api.replies import as_http_error, describe_error, to_json
 
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE_SECONDS = 10.0
+_SLICE_BYTES = 1 << 16
 
 
 class EventStream:
     def __init__(self, response: web.StreamResponse, event_name: str | None) -> None:
         self.response = response
         self._event_name = event_name
+        self._writing = asyncio.Lock()  # a ping must not land inside an event
 
-    async def send(self, value: Any, event: str | None = None) -> None:
+    def send(self, value: Any, event: str | None = None) -> Awaitable[None]:
+        """Encodes at once, so that a slow reader keeps only the bytes alive."""
         name = event or self._event_name
         heading = f"event: {name}\n" if name else ""
-        await self._write(f"{heading}data: {to_json(value)}\n\n")
+        return self._write(f"{heading}data: {to_json(value)}\n\n".encode())
 
     async def send_done(self) -> None:
         """OpenAI's last event."""
-        await self._write("data: [DONE]\n\n")
+        await self._write(b"data: [DONE]\n\n")
 
     async def keep_alive(self) -> None:
         """Node and most proxies give up on a silent connection, and a long read is silent."""
         with suppress(ConnectionError):
             while True:
                 await asyncio.sleep(KEEP_ALIVE_SECONDS)
-                await self._write(": ping\n\n")
+                await self._write(b": ping\n\n")
 
-    async def _write(self, text: str) -> None:
+    async def _write(self, data: bytes) -> None:
+        """In slices: the transport copies what it is given, and a slow line is no stall."""
         try:
-            async with asyncio.timeout(stalls.STALL_SECONDS):
-                await self.response.write(text.encode())
+            async with self._writing:
+                for start in range(0, len(data), _SLICE_BYTES):
+                    async with asyncio.timeout(stalls.STALL_SECONDS):
+                        await self.response.write(data[start : start + _SLICE_BYTES])
         except TimeoutError:
             raise ConnectionResetError("The client stopped reading.") from None
 

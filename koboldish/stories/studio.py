@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections import Counter
 from collections.abc import Coroutine
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from koboldish.engine.events import Progress, Usage
 from koboldish.engine.request import Request
@@ -23,6 +23,17 @@ from koboldish.stories.writing import Writing, progress_event, writing_event
 log = logging.getLogger(__name__)
 
 _CLOCK_HELD = timedelta(minutes=10)
+_RECENT_STORIES = 256
+
+
+@dataclass
+class _Recent:
+    """What is worth knowing of a story only while it is being written."""
+
+    story: str
+    orders: int = 0  # tells a draft that a newer one has overtaken it
+    clock: tuple[str, datetime] | None = None
+    usage: Usage | None = None
 
 
 class Studio:
@@ -31,9 +42,7 @@ class Studio:
         self._tasks: set[asyncio.Task[None]] = set()
         self._writings: list[Writing] = []
         self._readings: dict[str, tuple[Request, asyncio.Task[None]]] = {}
-        self._orders: Counter[str] = Counter()  # tells a draft that a newer one has overtaken it
-        self._clocks: dict[str, tuple[str, datetime]] = {}
-        self._last_usage: dict[str, Usage] = {}
+        self._recent = lru_cache(_RECENT_STORIES)(_Recent)
 
     async def write(self, story: str, order: ReplyOrder, stage: Stage) -> None:
         """Returns once the replies are queued, or at once if they were ordered before."""
@@ -41,7 +50,7 @@ class Studio:
             return
         writing = Writing(self._library, story, order.ids, stage)
         self._writings.append(writing)
-        self._orders[story] += 1
+        self._recent(story).orders += 1
         begun = asyncio.ensure_future(self._begin(writing, order, stage))
         self._spawn(self._see_through(writing, begun))
         await asyncio.shield(begun)
@@ -66,7 +75,7 @@ class Studio:
         finally:
             self._writings.remove(writing)
             if writing.usage:
-                self._last_usage[writing.story] = writing.usage
+                self._recent(writing.story).usage = writing.usage
 
     def stop(self, story: str) -> None:
         for writing in self._writings:
@@ -78,26 +87,26 @@ class Studio:
         return [writing_event(r.node) for writing in writings for r in writing.replies.values()]
 
     async def context(self, story: str, order: ContextOrder, stage: Stage) -> Json:
-        self._orders[story] += order.read_ahead
-        number = self._orders[story]
+        recent = self._recent(story)
+        recent.orders += order.read_ahead
+        number = recent.orders
         scene = await self._library.run(
             lambda store: load_scene(store, story, order.parent, stage.context_size)
         )
         scene = scene.with_draft(order.draft, order.draft_role)
         cue = Cue(speaker=scene.next_speaker(order.speaker))
         prompt, request = await self._prepare(scene, cue, stage)
-        if order.read_ahead and number == self._orders[story]:
+        if order.read_ahead and number == recent.orders:
             self._read_ahead(story, replace(request, max_tokens=0, read_ahead=True), stage)
         sizes = {"size": stage.context_size, "reply_tokens": stage.reply_tokens}
-        return (
-            sizes | await asyncio.to_thread(prompt.account) | {"last": self._last_usage.get(story)}
-        )
+        return sizes | await asyncio.to_thread(prompt.account) | {"last": recent.usage}
 
     async def _prepare(self, scene: Scene, cue: Cue, stage: Stage) -> tuple[StoryPrompt, Request]:
         """`{{time}}` stands still during a turn, or the minute could change a finished draft."""
-        seed, now = self._clocks.get(scene.id, ("", cue.now))
+        recent = self._recent(scene.id)
+        seed, now = recent.clock or ("", cue.now)
         if seed != turn_seed(scene) or cue.now - now > _CLOCK_HELD:
-            _, now = self._clocks[scene.id] = (turn_seed(scene), cue.now)
+            _, now = recent.clock = (turn_seed(scene), cue.now)
         return await asyncio.to_thread(stage.prepare, scene, replace(cue, now=now))
 
     def _read_ahead(self, story: str, request: Request, stage: Stage) -> None:

@@ -1,17 +1,23 @@
 """A stream ends well when its handler fails or its reader stalls."""
 
 import threading
+import time
 
 import pytest
 
 from koboldish.api import app, stalls, streams
 from koboldish.api.routing import Access, Routes
 from koboldish.errors import InvalidInputError
-from tests.support.server import TIMEOUT, serve
+from tests.support.server import TIMEOUT, serve, wait_until
 
 
 @pytest.fixture
-def streaming(monkeypatch):
+def transports():
+    return []
+
+
+@pytest.fixture
+def streaming(monkeypatch, transports):
     """A server whose one route is `write(stream)`."""
 
     def serve_stream(write):
@@ -19,6 +25,7 @@ def streaming(monkeypatch):
 
         @routes.post("/", Access.OPEN)
         async def handler(request):
+            transports.append(request.transport)
             async with streams.event_stream(request) as stream:
                 await write(stream)
             return stream.response
@@ -62,3 +69,19 @@ def test_a_reader_that_stalls_is_dropped(streaming, monkeypatch):
     with streaming(write) as server, server.open("POST", "/"):
         assert dropped.wait(TIMEOUT)
         assert server.get("/nothing").status == 404
+
+
+def test_a_large_event_is_neither_copied_for_a_slow_reader_nor_cut_by_a_ping(
+    streaming, transports, monkeypatch
+):
+    monkeypatch.setattr(streams, "KEEP_ALIVE_SECONDS", 0.001)
+    text = "z" * 2**25  # more than a socket's buffers hold
+
+    async def write(stream):
+        await stream.send(text)
+
+    with streaming(write) as server, server.open("POST", "/") as call:
+        wait_until(lambda: transports and transports[0].get_write_buffer_size())
+        time.sleep(0.05)  # for many pings to fall due
+        assert transports[0].get_write_buffer_size() < 2**20
+        assert list(call.events()) == [text]

@@ -1,5 +1,6 @@
 """A story and the model: replies, live events, the context view and reading ahead."""
 
+from collections import deque
 from functools import partial
 
 from aiohttp import web
@@ -61,11 +62,11 @@ async def events(request: web.Request) -> web.StreamResponse:
     since = int(min(max(to_number(request.query.get("since")) or 0, 0), 2**53))
     # Listen first: an event may then be heard twice, which is harmless, but never missed.
     with library.listen(id) as listener:
-        under_way = request.app[STUDIO].under_way(id)
-        missed = await library.run(lambda store: change_event(store, id, since))
+        backlog = deque(request.app[STUDIO].under_way(id))
+        backlog.appendleft(await library.run(lambda store: change_event(store, id, since)))
         async with event_stream(request) as stream:
-            for event in (missed, *under_way):
-                await stream.send(event)
+            while backlog:  # emptied, or each open page would keep a copy of its story here
+                await stream.send(backlog.popleft())
             while news := await listener.get():
                 await stream.send(news)
     return stream.response
