@@ -2,13 +2,15 @@
 
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
 
 from bench.prose import Prose
-from bench.report import Table
+from bench.report import Table, times
 from bench.roleplay import SCENARIOS, Chat, message
 from bench.servers import Server, koboldish, peer
 from bench.turns import TurnTaker
@@ -17,6 +19,8 @@ from koboldish.llama.options import ContextOptions
 from tests.support.tiny import write_tiny_model
 
 _COUNTS = 5  # each of another passage, since the tokenizer remembers words
+_CACHE_CASES = ((4000, 0), (40_000, 0), (4000, 1000))  # tokens, and other chats
+_TURNS = 24
 
 
 def run(arguments: Namespace) -> None:
@@ -44,9 +48,13 @@ def run(arguments: Namespace) -> None:
         tempfile.TemporaryDirectory() as folder,
         Model(write_tiny_model(Path(folder), "llama")) as model,
     ):
-        for tokens, others in ((4000, 0), (40_000, 0), (4000, 1000)):
-            task = f"ms in the cache: lorebook turn, {tokens:,} tokens, {others:,} other chats"
-            table.row(task, 1000 * _cache_seconds(model, tokens, others))
+        chats = [_cache_seconds(model, *case) for case in _CACHE_CASES]
+        # They take turns, since the machine's speed drifts. In the first turns, all lore is new.
+        cases = list(zip(*list(zip(*chats, strict=True))[3:], strict=True))
+    for (tokens, others), seconds in zip(_CACHE_CASES, cases, strict=True):
+        task = f"ms in the cache: lorebook turn, {tokens:,} tokens, {others:,} other chats"
+        ratio = median(map(truediv, seconds, cases[0]))
+        table.row(task, f"{1000 * median(seconds):.0f} ({times(ratio)})")
 
 
 def _time_count(server: Server, text: str) -> tuple[int, float]:
@@ -55,19 +63,17 @@ def _time_count(server: Server, text: str) -> tuple[int, float]:
     return server.count_tokens(text), perf_counter() - started
 
 
-def _cache_seconds(model: Model, tokens: int, other_chats: int) -> float:
+def _cache_seconds(model: Model, tokens: int, other_chats: int) -> Iterator[float]:
     prose = Prose()
     sample = Chat(prose, 4000).prompt()
     chat = Chat(prose, len(sample) * tokens // len(model.tokenize(sample)))
-    seconds = []
     with TurnTaker(model, ContextOptions(size=tokens * 5 // 4)) as taker:
         for number in range(other_chats):
             opening = message("user", f"{number} {prose.take(100)}")
             taker.take_turn(opening, model.tokenize(prose.take(80)))
-        for turn in range(10):
+        for turn in range(_TURNS):
             SCENARIOS["lorebook"].before_turn(chat, turn)
             reply = f"{turn * 7919} {prose.take(160)}"
             taker.take_turn(chat.prompt(), model.tokenize(reply))
             chat.hear(reply)
-            seconds.append(taker.cache_seconds)
-    return median(seconds[3:])
+            yield taker.cache_seconds
