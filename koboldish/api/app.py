@@ -17,7 +17,6 @@ from koboldish.api.replies import HttpError, error_reply, json_reply
 from koboldish.api.routing import Access, Route
 from koboldish.api.stalls import drop_stalled
 from koboldish.api.state import GATE, JOBS, ROUTES, RUNTIME
-from koboldish.api.tidying import keep_tidy
 from koboldish.lifecycle.keeper import AsleepError
 from koboldish.runtime import Runtime
 from koboldish.settings.options import MIB
@@ -53,7 +52,6 @@ def create_app(runtime: Runtime) -> web.Application:
         for path in route.paths:
             for method in (route.method, "HEAD") if route.method == "GET" else (route.method,):
                 app[_ACCESS][app.router.add_route(method, path, _bind(route))] = route.access
-    app.cleanup_ctx.append(keep_tidy)
     app.on_response_prepare.append(_add_headers)
     app.on_shutdown.append(_abort_jobs)
     app.cleanup_ctx.append(_watch_for_idleness)

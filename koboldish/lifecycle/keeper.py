@@ -13,9 +13,10 @@ from enum import StrEnum
 
 from koboldish.errors import BusyError, KoboldishError
 from koboldish.folders import Folders
+from koboldish.heap import return_memory
 from koboldish.lifecycle.files import ModelFiles, prepare_files
 from koboldish.lifecycle.history import History
-from koboldish.lifecycle.served import Description, Served, return_memory
+from koboldish.lifecycle.served import Description, Served
 from koboldish.models.progress import OnProgress, Progress
 from koboldish.settings.declared import Settings
 

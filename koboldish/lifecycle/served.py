@@ -1,12 +1,9 @@
 """A model in memory, with all that is built on it."""
 
-import ctypes
-import gc
 import logging
-import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -154,14 +151,6 @@ class Served:
         # A call that takes longer is safe too: the weights are freed as it returns.
         with self._user_left:
             self._user_left.wait_for(lambda: not self._users, _SECONDS_FOR_LAST_REQUESTS)
-
-
-def return_memory() -> None:
-    """An engine's parts refer to each other, and glibc keeps freed pages until it is asked."""
-    gc.collect()
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # musl
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _warn_of_long_context(model: Model, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from koboldish.api.app import create_app
 from koboldish.api.listen import PortInUseError, listen
 from koboldish.errors import KoboldishError
 from koboldish.folders import Folders
+from koboldish.heap import limit_hoarding
 from koboldish.lifecycle.keeper import ChangeCancelledError
 from koboldish.runtime import Runtime
 from koboldish.startup.browser import open_browser
@@ -23,6 +24,7 @@ _SECONDS_TO_TAKE_OVER = 120  # the other server writes its cache first
 
 
 def serve(launch: Launch) -> None:
+    limit_hoarding()
     settings = launch.settings
     with PortClaim(Folders(settings.datadir).running, settings.port) as claim:
         if settings.singleinstance and (other := claim.other_server()):
