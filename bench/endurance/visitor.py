@@ -19,6 +19,8 @@ from koboldish.stories.documents import new_id
 from tests.support.library import LIBRARY
 
 LONG_STORY = f"{LIBRARY}/stories/long"  # more than a socket's buffers hold
+# Each keeps a copy of that story in the server, so a varying number would look like a leak.
+_STALLERS = 3
 _GENERATE, _STREAM = "/api/v1/generate", "/api/extra/generate/stream"
 _PIXEL = b"GIF89a\1\0\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 _PLAIN_GETS = [
@@ -38,11 +40,15 @@ class Visitor:
         self.requests: Counter[tuple[str, str]] = Counter()
         self.tally: Counter[str] = Counter()
         self._server, self._stopping = server, stopping
+        self._only_stalls = number < _STALLERS
         self._rng, self._prose = random.Random(number), Prose(number)
         self._history = f"{self.name}: {self._prose.take(200)}"
         self._fields = {"grammar": f'root ::= "{self.name} "{{1000}}', "max_length": 12}
 
     def act(self) -> None:
+        if self._only_stalls:
+            self._stall()
+            return
         weights: dict[Callable[[], None], float] = {
             self._generate: 3,
             self._stream: 3,
@@ -54,7 +60,6 @@ class Visitor:
             self._look_around: 2,
             self._use_tools: 1,
             self._keep_files: 0.5,
-            self._stall: 0.15,
             self._maintain: 0.05,
         }
         (action,) = self._rng.choices(list(weights), list(weights.values()))
