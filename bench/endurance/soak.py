@@ -143,7 +143,8 @@ class Soak:
             memory, handles = map(statistics.median, zip(*samples, strict=True))
             table.row(quarter + 1, memory, round(handles))
             memories.append(memory)
-        if max(memories[2:]) > _ALLOWED_GROWTH * memories[1]:  # in the first, the caches fill
+        # Within each half, since every switch empties the cache and trims the heap.
+        if max(memories[1] / memories[0], memories[3] / memories[2]) > _ALLOWED_GROWTH:
             self._faults.append("memory grew")
         if not tally["probes of the cache"] or not tally["replies with text"]:
             self._faults.append("too little was answered to check")
