@@ -4,7 +4,6 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from operator import truediv
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
@@ -50,11 +49,12 @@ def run(arguments: Namespace) -> None:
     ):
         chats = [_cache_seconds(model, *case) for case in _CACHE_CASES]
         # They take turns, since the machine's speed drifts. In the first turns, all lore is new.
-        cases = list(zip(*list(zip(*chats, strict=True))[3:], strict=True))
-    for (tokens, others), seconds in zip(_CACHE_CASES, cases, strict=True):
+        turns = list(zip(*chats, strict=True))[3:]
+    for case, (tokens, others) in enumerate(_CACHE_CASES):
         task = f"ms in the cache: lorebook turn, {tokens:,} tokens, {others:,} other chats"
-        ratio = median(map(truediv, seconds, cases[0]))
-        table.row(task, f"{1000 * median(seconds):.0f} ({times(ratio)})")
+        seconds = median(turn[case] for turn in turns)
+        ratio = median(turn[case] / turn[0] for turn in turns)
+        table.row(task, f"{1000 * seconds:.0f} ({times(ratio)})")
 
 
 def _time_count(server: Server, text: str) -> tuple[int, float]:
