@@ -12,7 +12,7 @@ from koboldish.devices.rpc import connect_workers
 from koboldish.engine.engine import Engine
 from koboldish.engine.options import EngineOptions
 from koboldish.llama.devices import Device, local_gpus, unusable_back_ends
-from koboldish.llama.fitting import fit, measure_projector
+from koboldish.llama.fitting import fit, has_mtp_heads, measure_projector
 from koboldish.llama.limits import default_threads
 from koboldish.llama.model import Model, OutOfMemoryError
 from koboldish.llama.options import ModelOptions, Placement
@@ -21,6 +21,8 @@ from koboldish.settings.declared import Settings
 from koboldish.settings.options import MIB, engine_options, model_options, projector_options
 
 log = logging.getLogger(__name__)
+
+_MOST_MTP_DRAFTS = 3  # a hybrid model keeps a copy of its recurrent state for each
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ def open_model(
     on_progress: Callable[[float], bool] | None = None,
 ) -> Iterator[PlacedModel]:
     options = engine_options(settings, cache_folder)
+    if settings.usemtp and _can_use_mtp(path, settings, draft):
+        drafts = min(settings.draftamount, _MOST_MTP_DRAFTS)
+        options = replace(options, context=replace(options.context, mtp_drafts=drafts))
     loader = _Loader(path, draft, projector, settings, options, on_progress)
     devices, why_none = choose_devices(settings, local_gpus(), connect_workers(settings.rpc))
     *earlier, last = loader.plans(devices) if devices else [PlacementPlan(Placement(), why_none)]
@@ -61,6 +66,16 @@ def open_model(
             log.info("%s", placement)
             yield PlacedModel(model, engine, placement)
             return
+
+
+def _can_use_mtp(path: Path, settings: Settings, draft: Path | None) -> bool:
+    if draft:
+        log.warning("--usemtp is left out, since --draftmodel drafts.")
+    elif has_mtp_heads(path, model_options(settings)):
+        return True
+    else:
+        log.warning("--usemtp is left out: %s has no multi-token heads that can run.", path.name)
+    return False
 
 
 @dataclass(frozen=True)
@@ -108,4 +123,5 @@ class _Loader:
         )
 
     def _placed(self, placement: Placement) -> ModelOptions:
-        return replace(model_options(self.settings), placement=placement)
+        mtp = self.options.context.mtp_drafts > 0
+        return replace(model_options(self.settings), placement=placement, mtp=mtp)

@@ -5,6 +5,7 @@ N-gram drafting judges by its own request alone, so a seed still repeats.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 from typing import Protocol
@@ -13,7 +14,8 @@ from koboldish.engine.cache.budget import default_ram_bytes
 from koboldish.engine.cache.lease import Lease
 from koboldish.engine.cache.picture_tokens import is_picture
 from koboldish.engine.cache.prompt_cache import PromptCache
-from koboldish.engine.draft_budget import DraftBudget
+from koboldish.engine.cache.span import FRESH
+from koboldish.engine.draft_budget import DraftBudget, StepTimer
 from koboldish.engine.options import CacheOptions
 from koboldish.engine.request import Reuse
 from koboldish.errors import InvalidInputError
@@ -27,6 +29,7 @@ from koboldish.llama.token import SampledToken
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 4, 12
 _FEWEST_DRAFTS, _MOST_DRAFTS = 3, 16
 _SURE_ENOUGH = -0.7  # the log probability below which a draft model stops
+_FEWEST_READ, _READING_SECONDS = 32, 0.1  # of one batch of a draft model's
 
 
 class Drafter(Protocol):
@@ -59,13 +62,30 @@ class NgramDrafter:
         """It holds nothing."""
 
 
+class MtpDrafter:
+    """Asks the model's own multi-token heads."""
+
+    def __init__(self, budget: DraftBudget) -> None:
+        self._timer = StepTimer(budget)
+
+    def draft(self, lease: Lease, most: int) -> list[int]:
+        may_draft = self._timer.begin_step()
+        return lease.slot.sequence.mtp_draft(lease.tokens[-1], most) if may_draft else []
+
+    def learn(self, accepted: int, drafted: int) -> None:
+        self._timer.accepted = accepted
+
+    def close(self) -> None:
+        self._timer.skip_step()
+
+
 class DraftModel:
     """A small model with a context and a cache of its own, so it reads nothing twice either."""
 
     def __init__(self, model: Model, main: Context, cache: CacheOptions, most: int) -> None:
         main.model.check_draft(model)
         options = replace(main.options, rope_base=0, rope_scale=0, picture_cells=0)
-        self.context = Context(model, options, len(main.sequences))
+        self.context = Context(model, options, len(main.sequences), companion=main)
         if self.context.needs_checkpoints or main.needs_checkpoints:
             self.context.close()
             raise InvalidInputError(
@@ -78,9 +98,29 @@ class DraftModel:
         )
         self.vocab_size = min(model.vocab_size, main.model.vocab_size)
         self.most, self.budget = most, DraftBudget()
+        self.behind: ModelDrafter | None = None  # the last reply's, whose text it may still lack
+        self._token_seconds = 0.0
         self._sampler = Sampler(
             model, SamplerSettings(temperature=0, logprobs=0, raw_logprobs=True)
         )
+
+    def may_read(self, lease: Lease) -> bool:
+        """Whether the budget covers all that it lacks."""
+        if lease.unread <= _FEWEST_READ:
+            return True
+        lacking = lease.slot.cells[-lease.unread :].count(FRESH)
+        return self.budget.affords(lacking * self._token_seconds)
+
+    def read(self, lease: Lease) -> None:
+        """One short batch."""
+        most = int(_READING_SECONDS / self._token_seconds) if self._token_seconds else 0
+        began = time.perf_counter()
+        if (count := self.cache.read_batch(lease, max(most, _FEWEST_READ))) >= _FEWEST_READ:
+            self._token_seconds = (time.perf_counter() - began) / count
+
+    def clear(self) -> None:
+        self.behind = None
+        self.cache.clear()
 
     def likeliest(self, logits: bytes) -> SampledToken:
         self._sampler.start([])
@@ -88,39 +128,63 @@ class DraftModel:
 
 
 class ModelDrafter:
-    def __init__(self, draft: DraftModel, reuse: Reuse) -> None:
-        self._draft, self._reuse = draft, reuse
+    """N-grams go first, since they cost nothing. A long reading is left for a lull."""
+
+    def __init__(self, draft: DraftModel, reuse: Reuse, ngrams: NgramDrafter | None) -> None:
+        self._draft, self._reuse, self._ngrams = draft, reuse, ngrams
+        self._timer = StepTimer(draft.budget)
+        self._main: Lease | None = None
         self._lease: Lease | None = None
-        self._step_began: float | None = None
-        self._has_drafted, self._accepted = False, 0
+        self._cells, self._used_ngrams = 0, False
 
     def draft(self, lease: Lease, most: int) -> list[int]:
-        budget, now = self._draft.budget, time.perf_counter()
-        if self._step_began is not None:
-            budget.note(now - self._step_began, 1 + self._accepted, drafted=self._has_drafted)
-        self._step_began, self._has_drafted, self._accepted = now, budget.allows_drafting, 0
-        return self._predict(lease, most) if self._has_drafted else []
+        self._main, self._cells = lease, lease.slot.reserved
+        may_draft = self._timer.begin_step()
+        drafts = self._ngrams.draft(lease, most) if self._ngrams else []
+        self._used_ngrams = bool(drafts)
+        if drafts:
+            self._timer.skip_step()
+        elif may_draft and not (drafts := self._predict(lease, most)):
+            self._timer.go_on_plainly()
+        return drafts
 
     def learn(self, accepted: int, drafted: int) -> None:
-        self._accepted = accepted
+        self._timer.accepted = accepted
+        if self._ngrams and self._used_ngrams:
+            self._ngrams.learn(accepted, drafted)
 
     def close(self) -> None:
+        self._timer.skip_step()
+        self._release()
+        if self._main and self._reuse is not Reuse.OFF:
+            self._draft.behind = self
+
+    def catch_up(self, should_stop: Callable[[], bool]) -> None:
+        """Read the prompt and the reply, so that the next turn has only its new text to read."""
+        is_cut_off = False
+        try:
+            own = self._main and self._follow(self._main)
+            while own and own.logits is None and not (is_cut_off := should_stop()):
+                self._draft.read(own)
+        finally:
+            self._draft.behind = self if is_cut_off else None
+            self._release()
+
+    def _release(self) -> None:
         lease, self._lease = self._lease, None
         if lease:
             self._draft.cache.release(lease)
 
     def _predict(self, lease: Lease, most: int) -> list[int]:
-        if not (self._lease or self._draft.cache.has_room([lease.slot.reserved])):
+        if not (self._lease or self._draft.cache.has_room([self._cells])):
             return []  # its windows may run out before the main model's do
         draft, own = self._draft, self._follow(lease)
-        if own.is_reading:
-            self._step_began = None  # a prompt is read once for all its turns
         drafts: list[int] = []
         while len(drafts) < min(most, draft.most):
-            if own.logits is None:
-                draft.cache.read_batch(own)
-            if own.logits is None:
-                break  # it catches up on a long prompt one batch at a time
+            while own.logits is None:
+                if not draft.may_read(own):
+                    return drafts
+                draft.read(own)
             token = draft.likeliest(own.logits)
             if token.id >= draft.vocab_size or (token.logprob or 0) < _SURE_ENOUGH:
                 break
@@ -138,8 +202,8 @@ class ModelDrafter:
             tokens = [min(token, draft.vocab_size - 1) for token in tokens]
         shared = common_prefix(own.tokens, tokens) if own else 0
         if own is None or shared < own.reply_start:
-            self.close()
-            cells, shared = main.slot.reserved, min(main.reply_start, len(tokens))
+            self._release()
+            cells, shared = self._cells, min(main.reply_start, len(tokens))
             prompt = draft.cache.continuing(tokens[:shared])
             self._lease = own = draft.cache.lease(prompt, cells, cells, self._reuse)
             own.await_ready()

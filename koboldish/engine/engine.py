@@ -17,7 +17,8 @@ from koboldish.engine.cache.prompt_cache import CacheStatus, PromptCache
 from koboldish.engine.cache.truncation import SentTokens
 from koboldish.engine.checks.checker import Checker
 from koboldish.engine.checks.findings import Findings
-from koboldish.engine.drafting import Drafter, DraftModel, ModelDrafter, NgramDrafter
+from koboldish.engine.draft_budget import DraftBudget
+from koboldish.engine.drafting import Drafter, DraftModel, ModelDrafter, MtpDrafter, NgramDrafter
 from koboldish.engine.events import Event, Finished
 from koboldish.engine.generation import Generation
 from koboldish.engine.inspector import Inspector, Prefill
@@ -33,7 +34,7 @@ from koboldish.engine.tokenizing import (
     tokenize_request,
 )
 from koboldish.engine.vision import Vision
-from koboldish.errors import BusyError, InvalidInputError
+from koboldish.errors import BusyError, InvalidInputError, KoboldishError
 from koboldish.llama.context import Context, Feed
 from koboldish.llama.model import Model
 from koboldish.llama.projector import Projector
@@ -78,7 +79,9 @@ class Engine:
             self._context.close()
             raise
         self._scheduler = Scheduler(self._cache, options.sequences // options.lanes)
-        self._inspector = Inspector()
+        self._inspector, self._mtp_budget = Inspector(), DraftBudget()
+        if options.context.mtp_drafts and not self._context.has_mtp:
+            log.warning("--usemtp is left out: this model cannot take a wrong draft back.")
         self._commands: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._lock = threading.Lock()  # orders closing against new commands
         self._jobs: set[Job] = set()
@@ -137,7 +140,7 @@ class Engine:
         def clear() -> list[Path]:
             self._scheduler.cancel_rereads()  # or they would write their chats again
             if self._draft:
-                self._draft.cache.clear()
+                self._draft.clear()
             self._inspector.prefills.clear()
             return self._cache.clear()
 
@@ -184,11 +187,14 @@ class Engine:
         return Sampler(self.model, settings)
 
     def _new_drafter(self, tokenized: TokenizedRequest) -> Drafter | None:
-        if tokenized.negative or self._context.needs_checkpoints:
+        if tokenized.negative:
             return None
-        if self._draft:
-            return ModelDrafter(self._draft, tokenized.reuse)
-        return NgramDrafter() if self.options.ngram_drafts else None
+        if self._context.has_mtp:
+            return MtpDrafter(self._mtp_budget)
+        if self._context.needs_checkpoints:
+            return None
+        ngrams = NgramDrafter() if self.options.ngram_drafts else None
+        return ModelDrafter(self._draft, tokenized.reuse, ngrams) if self._draft else ngrams
 
     def _send(self, command: Callable[[], object]) -> None:
         with self._lock:
@@ -276,8 +282,9 @@ class Engine:
         lull_ends = time.monotonic() + self.options.idle_seconds
         while True:
             doubted = self._cache.doubted if self.options.idle_reads else None
+            behind = self._draft.behind if self._draft else None
             timeout = self._cache.seconds_to_tidy
-            if doubted or self._checker.is_due:
+            if behind or doubted or self._checker.is_due:
                 lull = lull_ends - time.monotonic()
                 if lull <= 0:
                     break
@@ -287,7 +294,12 @@ class Engine:
                 return
             except Empty:
                 self._cache.follow_up()
-        if doubted:
+        if behind:
+            try:
+                behind.catch_up(lambda: not self._commands.empty())
+            except KoboldishError as error:
+                log.warning("The draft model could not read the last turn: %s", error)
+        elif doubted:
             self._scheduler.add([self._reread(doubted)])
         else:
             self._checker.check_splices(lambda: not self._commands.empty())

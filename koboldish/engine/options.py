@@ -34,7 +34,7 @@ class EngineOptions:
     max_reply_tokens: int | None = None
     add_bos: bool = True  # if the model uses one
     guidance: bool = False  # doubles the KV cache, for negative prompts
-    ngram_drafts: bool = True  # unless there is a draft model
+    ngram_drafts: bool = True  # unless multi-token heads draft
     draft_tokens: int = 8  # the most that a draft model drafts at a time
     idle_reads: bool = True  # a doubtful splice is read again
     idle_seconds: float = 3  # the lull before that, or before a check runs

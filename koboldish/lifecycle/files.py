@@ -10,6 +10,7 @@ from koboldish.errors import InvalidInputError
 from koboldish.folders import Folders
 from koboldish.lifecycle.trial import try_out
 from koboldish.llama.options import ModelOptions
+from koboldish.models.names import DRAFT_SIDECAR
 from koboldish.models.progress import OnProgress, console_progress
 from koboldish.models.projectors import projector_beside
 from koboldish.models.resolve import resolve_model, resolve_projector
@@ -55,6 +56,11 @@ def prepare_files(settings: Settings, folders: Folders, on_progress: OnProgress)
             return None
         return found
 
+    if DRAFT_SIDECAR.match(name := Path(settings.draftmodel).name):
+        raise InvalidInputError(
+            f"{name} is a draft sidecar, which koboldish cannot run. Give --draftmodel a whole "
+            "small model, or try --usemtp for heads inside the model's own file."
+        )
     options, sees = model_options(settings), not settings.nommproj
     model = prepare(settings.model, options, with_projector=sees and not settings.mmproj)
     draft, embeddings = (

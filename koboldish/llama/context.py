@@ -56,6 +56,7 @@ def packed_context_options(options: ContextOptions, sequences: int) -> Iterator[
         "offload_kv": options.offload_kv,
         "rope_base": options.rope_base,
         "rope_scale": options.rope_scale,
+        "mtp_drafts": options.mtp_drafts,
     }
     yield ffi.new("kb_context_options *", fields)
 
@@ -65,13 +66,21 @@ def _or_automatic(choice: bool | None) -> int:
 
 
 class Context(Dependent):
-    def __init__(self, model: Model, options: ContextOptions, sequences: int = 1) -> None:
+    def __init__(
+        self,
+        model: Model,
+        options: ContextOptions,
+        sequences: int = 1,
+        companion: "Context | None" = None,
+    ) -> None:
+        """It shares the threads of a `companion`, with which it must take turns."""
         self.model = model
         self.options = options
         opened, info = ffi.new("kb_context **"), ffi.new("kb_context_info *")
         try:
             with packed_context_options(options, sequences) as packed:
-                check(lib.kb_context_open(model.pointer, packed, opened, info))
+                other = companion.pointer if companion else ffi.NULL
+                check(lib.kb_context_open(model.pointer, packed, other, opened, info))
         except LlamaError as error:
             raise (OutOfMemoryError if ran_out_of_memory(error) else LlamaError)(
                 f"Cannot make a context of {options.size} tokens: {error}. "
@@ -84,6 +93,7 @@ class Context(Dependent):
         self.is_patched: bool = info.is_patched
         self.can_shift: bool = info.can_shift
         self.needs_checkpoints: bool = info.needs_checkpoints
+        self.has_mtp: bool = options.mtp_drafts > 0 and info.can_drop_drafts
         self.window: int = info.window  # 0 unless it is reduced
         self.window_cells: int = info.window_cells
         self.state_format: str = ffi.string(info.state_format).decode()
@@ -175,6 +185,16 @@ class Sequence:
         drafts, count = ffi.new("int32_t[]", most), ffi.new("int32_t *", most)
         check(lib.kb_sequence_ngram_draft(*self._address, last, ngram, drafts, count))
         return list(drafts[0 : count[0]])
+
+    def mtp_draft(self, last: int, most: int) -> list[int]:
+        """What the model's own heads expect after these tokens and `last`."""
+        drafts, count = ffi.new("int32_t[]", most), ffi.new("int32_t *", most)
+        check(lib.kb_sequence_mtp_draft(*self._address, last, drafts, count))
+        return list(drafts[0 : count[0]])
+
+    def drop_drafts(self, count: int) -> None:
+        """Take back the last tokens of the last batch."""
+        check(lib.kb_sequence_drop_drafts(*self._address, count))
 
     def saved_size(self, part: Part, start: int = 0, stop: int = 0) -> int:
         size = ffi.new("size_t *")

@@ -39,6 +39,13 @@ def measure(
     return MemoryUse(sizes[0] + more.device_bytes, sizes[1] + more.host_bytes)
 
 
+def has_mtp_heads(path: Path, options: ModelOptions) -> bool:
+    """Whether llama.cpp would load any. Metadata may promise heads that it cannot run, or lacks."""
+    small = ContextOptions(size=256, batch_size=16)
+    plain, whole = (measure(path, replace(options, mtp=mtp), small, 1) for mtp in (False, True))
+    return sum(whole) > sum(plain)
+
+
 def measure_projector(path: Path, options: ProjectorOptions) -> MemoryUse:
     """Nothing, if it cannot be made out."""
     memory = ffi.new("kb_projector_memory *")

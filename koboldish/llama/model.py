@@ -61,6 +61,7 @@ def packed_model_options(options: ModelOptions) -> Iterator[Pointer]:
         "mlock": options.mlock,
         "vocabulary_only": options.vocabulary_only,
         "repack": options.repack,
+        "mtp": options.mtp,
         "overrides": lines(options.overrides),
         "devices": lines(placement.devices),
         "gpu_layers": placement.layers if placement.devices else 0,

@@ -21,6 +21,7 @@ class ModelOptions:
     mlock: bool = False
     vocabulary_only: bool = False
     repack: bool = True  # copy weights into the CPU's fastest layout
+    mtp: bool = False  # load its multi-token prediction heads
     loras: tuple[tuple[Path, float], ...] = ()  # each adapter with its strength
     overrides: tuple[str, ...] = ()  # GGUF metadata, each as key=type:value
 
@@ -39,6 +40,7 @@ class ContextOptions:
     rope_base: float = 0  # 0: the model's own
     rope_scale: float = 0
     picture_cells: int = 0  # the most in a chunk, if a picture's cells all see each other
+    mtp_drafts: int = 0  # the most tokens that the heads draft at a time, if they are loaded
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,9 +20,10 @@ HUB_ADDRESS = re.compile(
     re.ASCII,
 )
 QUANT = re.compile(r"(?<![A-Z0-9])(?:[IT]?Q\d(?:_[A-Z0-9]+)*|B?F16|F32|MXFP4)(?![A-Z0-9])")
+DRAFT_SIDECAR = re.compile(r"^(?:mtp|eagle3|dflash|dspark)-", re.IGNORECASE)
 # These sit beside a model in its repository, and cannot be run alone.
 COMPANION = re.compile(
-    r"mmproj|^\._|^(?:mtp|eagle3|dflash|dspark)-|^imatrix|[._-]imatrix\.gguf$", re.IGNORECASE
+    rf"mmproj|^\._|{DRAFT_SIDECAR.pattern}|^imatrix|[._-]imatrix\.gguf$", re.IGNORECASE
 )
 
 

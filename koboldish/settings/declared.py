@@ -128,11 +128,12 @@ class _Speed:
     draftamount: Annotated[int, Meta(ge=1, le=512)] = setting(
         8,
         "TOKENS",
-        "The most tokens that it drafts at a time.",
+        "The most tokens that it drafts at a time. Multi-token heads draft 3 at most.",
         "--draft-max",
         "--draft-n",
         "--spec-draft-n-max",
     )
+    usemtp: bool = switch("Draft with the model's own multi-token heads, if it has them.")
     nongramdraft: bool = switch("No speculative decoding from the prompt's own n-grams.")
 
 

@@ -49,7 +49,7 @@ MISSING = (
     Missing("overruling a request's fields", "gendefaultsoverwrite"),
     Missing(
         "other model tuning",
-        "overridenativecontext= forceversion= moeexperts= usemtp usedirectio directio direct-io "
+        "overridenativecontext= forceversion= moeexperts= usedirectio directio direct-io "
         "rpccache= paralleltotalcontext= parallel-total-context=",
         "swapadding= lazy-mode= lazymode=",
     ),

@@ -28,6 +28,7 @@ typedef struct {
     bool offload_kv;          // keep the KV cache beside the layers, not in main memory
     float rope_base;
     float rope_scale;
+    int32_t mtp_drafts;       // the most that the model's multi-token heads draft; 0 unless it has them
 } kb_context_options;
 
 typedef struct {
@@ -37,12 +38,14 @@ typedef struct {
     bool is_patched;         // llama.cpp has native/patches/llama, without which nothing shifts
     bool can_shift;
     bool needs_checkpoints;  // part of the memory is one state, which cannot be rewound
+    bool can_drop_drafts;    // those of mtp_drafts, in spite of such a state
     int32_t window;          // how far back a reduced window sees, the token itself included; or 0
     int32_t window_cells;    // for all sequences' windows together
     const char * state_format;
 } kb_context_info;
 
-kb_status kb_context_open(const kb_model * model, const kb_context_options * options,
+// It runs on the threads of `companion`, which has the same counts of them. That may be NULL.
+kb_status kb_context_open(const kb_model * model, const kb_context_options * options, const kb_context * companion,
                           kb_context ** context, kb_context_info * info);
 void kb_context_close(kb_context * context);
 

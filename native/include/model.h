@@ -12,6 +12,7 @@ typedef struct {
     bool mlock;
     bool vocabulary_only;
     bool repack;                         // copy weights into the CPU's fastest layout
+    bool mtp;                            // load its multi-token heads, if it has any
     const char * overrides;              // key=type:value, one on each line
     bool (*on_progress)(float, void *);  // may be NULL; false cancels the load
 

@@ -13,13 +13,6 @@ namespace {
 constexpr int32_t MAX_SPAN = 256, SHORT_SPAN = 64;
 constexpr size_t SPAN_BYTES = 16 << 20; // a few spans at a time are on their way to or from the disk
 
-void attach_threads(kb_context & handle, const llama_context_params & params) {
-    common_params common;
-    common.cpuparams.n_threads = params.n_threads;
-    common.cpuparams_batch.n_threads = params.n_threads_batch;
-    handle.threadpools.init(handle.context.get(), common);
-}
-
 int32_t max_span(const kb_context & handle, int32_t window) {
     int32_t span = MAX_SPAN;
     while (span > SHORT_SPAN && (handle.window || span * handle.info.cell_bytes > SPAN_BYTES)) {
@@ -60,6 +53,7 @@ void describe_memory(kb_context & handle, const kb_context_options & options, bo
     info.is_patched = api != nullptr;
     info.can_shift = moves && info.is_patched;
     info.needs_checkpoints = has_state || (window > 0 && !moves);
+    info.can_drop_drafts = !info.needs_checkpoints || (handle.recurrent && llama_n_rs_seq(handle.context.get()) > 0);
     info.window = handle.window ? window : 0;
     info.window_cells = handle.window ? api->window_size(handle.window) : 0;
     info.cell_bytes = cell_bytes(handle.context.get());
@@ -67,7 +61,7 @@ void describe_memory(kb_context & handle, const kb_context_options & options, bo
     info.state_format = api ? KB_LLAMA_PIN : KB_LLAMA_PIN "-unpatched";
 }
 
-void open(kb_context & handle, const kb_context_options & options) {
+void open(kb_context & handle, const kb_context_options & options, const kb_context * companion) {
     llama_model * model = handle.model->model.get();
     const int32_t window = llama_model_n_swa(model);
     const bool has_state = llama_model_is_recurrent(model) || llama_model_is_hybrid(model) ||
@@ -87,7 +81,8 @@ void open(kb_context & handle, const kb_context_options & options) {
     if (!handle.memory) {
         throw kb::InvalidInput("this model cannot write text; it may serve as --embeddingsmodel");
     }
-    attach_threads(handle, params);
+    handle.threadpools = companion ? companion->threadpools : kb::Threadpools(params.n_threads, params.n_threads_batch);
+    handle.threadpools.attach(context);
     auto loras = handle.model->loras;
     auto strengths = handle.model->lora_strengths;
     if (llama_set_adapters_lora(context, loras.data(), loras.size(), strengths.data()) != 0) {
@@ -263,12 +258,16 @@ std::string probe_shifts(kb_context & handle, const kb_shift_probe & probe) {
 
 } // namespace
 
-kb_status kb_context_open(const kb_model * model, const kb_context_options * options,
+kb_status kb_context_open(const kb_model * model, const kb_context_options * options, const kb_context * companion,
                           kb_context ** context, kb_context_info * info) {
     return kb::guard([&] {
         auto handle = std::make_unique<kb_context>();
         handle->model = model;
-        open(*handle, *options);
+        open(*handle, *options, companion);
+        if (options->mtp_drafts > 0 && handle->info.can_drop_drafts) {
+            handle->mtp = std::make_unique<kb::MtpHeads>(model->model.get(), handle->context.get(), *options,
+                                                         handle->threadpools);
+        }
         *info = handle->info;
         *context = handle.release();
     });
@@ -280,13 +279,17 @@ kb_status kb_context_decode(kb_context * context, const kb_feed * feeds, int32_t
                             const float ** logits) {
     return kb::guard([&] {
         std::vector<int32_t> outputs;
+        std::vector<llama_pos> starts;
         llama_batch_ext_clear(context->batch.get());
         std::for_each(feeds, feeds + count, [&](auto & feed) {
             check_feed(*context, feed);
-            add_feed(*context, feed, context->sequence(feed.sequence).n_past(), outputs);
+            add_feed(*context, feed, starts.emplace_back(context->sequence(feed.sequence).n_past()), outputs);
         });
         process(*context, feeds, count, outputs, logits);
         std::for_each(feeds, feeds + count, [&](auto & feed) { record_feed(*context, feed); });
+        if (context->mtp) {
+            context->mtp->follow(feeds, starts);
+        }
     });
 }
 
@@ -302,6 +305,9 @@ kb_status kb_context_decode_picture(kb_context * context, const kb_picture_feed 
 
 void kb_context_set_threads(kb_context * context, int32_t threads, int32_t batch_threads) {
     llama_set_n_threads(context->context.get(), threads, batch_threads);
+    if (context->mtp) {
+        context->mtp->set_threads(threads, batch_threads);
+    }
 }
 
 kb_status kb_context_apply_shifts(kb_context * context) {

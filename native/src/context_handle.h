@@ -3,6 +3,7 @@
 
 #include "context.h"
 #include "model_handle.h"
+#include "mtp.h"
 
 #include <common.h>
 #include <llama-splice.h>
@@ -32,8 +33,9 @@ using Range = std::pair<llama_pos, llama_pos>;
 
 struct kb_context {
     const kb_model * model = nullptr;
-    common_threadpools threadpools; // outlives the context that uses it
+    kb::Threadpools threadpools; // outlives the contexts that use it
     llama_context_ptr context;
+    std::unique_ptr<kb::MtpHeads> mtp; // they go by a sequence's `id`, which is its index
     std::unique_ptr<llama_batch_ext, decltype(&llama_batch_ext_free)> batch{nullptr, llama_batch_ext_free};
     llama_memory_t memory = nullptr;
     llama_memory_t cells = nullptr;     // what runs are moved in: the memory, or a hybrid's attention

@@ -18,6 +18,17 @@ kb_status kb_sequence_ngram_draft(kb_context * context, int32_t sequence, int32_
     });
 }
 
+kb_status kb_sequence_mtp_draft(kb_context * context, int32_t sequence, int32_t last, int32_t * drafts, int32_t * count) {
+    return kb::guard([&] {
+        if (!context->mtp || *count < 1) {
+            throw std::logic_error("no heads, or no room for their drafts");
+        }
+        kb::check_token(*context->model, last);
+        const auto found = context->mtp->draft(sequence, last, context->sequence(sequence).n_past(), *count);
+        *count = static_cast<int32_t>(std::copy(found.begin(), found.end(), drafts) - drafts);
+    });
+}
+
 kb_status kb_model_check_draft(const kb_model * model, const kb_model * draft) {
     return kb::guard([&] {
         if (!common_speculative_are_compatible(model->model.get(), draft->model.get())) {

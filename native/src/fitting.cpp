@@ -18,14 +18,16 @@ kb_status kb_fit(const char * path, const char * draft_path, const kb_model_opti
         draft_params.devices = main.devices.data();
         llama_context_params draft_context = context_params;
         const common_fit_extra_model draft{{draft_path}, &draft_params, &draft_context, false};
+        llama_context_params mtp_context = kb::mtp_params(context_params);
+        const common_fit_extra_model heads{{path}, &main.params, &mtp_context, true};
+        const auto * extra = *draft_path ? &draft : context->mtp_drafts > 0 ? &heads : nullptr;
 
         std::vector<size_t> margins(llama_max_devices(), wanted_margins.each_bytes);
         margins[0] += wanted_margins.first_bytes;
         std::vector<llama_model_tensor_buft_override> places(llama_max_tensor_buft_overrides());
         const auto status = common_fit_params({path}, &main.params, &context_params,
                                               main.tensor_split.data(), places.data(), margins.data(),
-                                              context_params.n_ctx, *draft_path ? &draft : nullptr,
-                                              GGML_LOG_LEVEL_ERROR);
+                                              context_params.n_ctx, extra, GGML_LOG_LEVEL_ERROR);
 
         std::string lines;
         for (auto * place = main.params.tensor_buft_overrides; place && place->pattern; ++place) {

@@ -144,6 +144,7 @@ kb::ModelParams::ModelParams(const kb_model_options & options)
     tensor_places.push_back({nullptr, nullptr});
 
     params.load_mode = load_mode(options);
+    params.load_mtp = options.mtp;
     params.vocab_only = options.vocabulary_only;
     params.use_extra_bufts = options.repack;
     params.kv_overrides = overrides.data();
@@ -159,7 +160,9 @@ kb::ContextParams::ContextParams(const kb_context_options & options, int32_t seq
     : window_size{window_cells, &options} {
     params.n_ctx = options.cells;
     params.n_seq_max = sequence_ids;
-    params.n_batch = params.n_ubatch = std::max(options.batch_size, sequence_ids);
+    params.n_rs_seq = options.mtp_drafts;
+    // llama.cpp aborts unless a batch is larger than the recurrent states that it keeps.
+    params.n_batch = params.n_ubatch = std::max({options.batch_size, sequence_ids, options.mtp_drafts + 2});
     params.n_outputs_max = std::max(options.max_outputs, sequence_ids);
     params.n_outputs_max_per_seq = 0;
     params.n_threads = options.threads;
@@ -186,4 +189,11 @@ kb::ContextParams::~ContextParams() {
     if (splice_api()) {
         splice_api()->set_window_size(nullptr);
     }
+}
+
+llama_context_params kb::mtp_params(llama_context_params main) {
+    main.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+    main.n_rs_seq = 0;
+    main.swa_full = true; // so that it can be rewound to anywhere
+    return main;
 }

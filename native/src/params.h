@@ -41,4 +41,7 @@ struct ContextParams {
     llama_context_params params = llama_context_default_params();
 };
 
+// For the multi-token heads of a context that has `main`.
+llama_context_params mtp_params(llama_context_params main);
+
 } // namespace kb

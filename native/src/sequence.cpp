@@ -1,5 +1,6 @@
 // Fast-forward: the KV operations that rewind a sequence, move its runs, and save and restore them.
 #include "context_handle.h"
+#include "draft.h"
 #include "params.h"
 
 #include <algorithm>
@@ -99,6 +100,9 @@ void rearrange(kb_context & handle, kb::Sequence & sequence, llama_pos keep, con
     remove_cells(handle.cells, sequence.waiting_id, -1, -1);
     remove_cells(handle.cells, sequence.pin_id, keep, -1);
     sequence.waiting.clear();
+    if (handle.mtp) {
+        handle.mtp->rewind(sequence.id, keep);
+    }
 
     const std::vector<llama_token> old = sequence.tokens;
     std::vector<char> moved(old.size());
@@ -122,6 +126,18 @@ void rearrange(kb_context & handle, kb::Sequence & sequence, llama_pos keep, con
     }
     remove_cells(handle.cells, sequence.id, keep, -1);
     handle.join_waiting_runs(sequence);
+}
+
+void drop_drafts(kb_context & handle, kb::Sequence & sequence, int32_t count) {
+    require(handle.info.can_drop_drafts && count > 0 && count < sequence.n_past(), "these drafts cannot be dropped");
+    const llama_pos keep = sequence.n_past() - count;
+    // A recurrent state goes back to one of the snapshots that the last batch left.
+    remove_cells(handle.memory, sequence.id, keep, -1);
+    remove_cells(handle.cells, sequence.pin_id, keep, -1);
+    sequence.tokens.resize(keep);
+    if (handle.mtp) {
+        handle.mtp->reject(sequence.id, keep);
+    }
 }
 
 // Leaves one run of a span in the scratch sequence. Returns how far it has to move.
@@ -219,6 +235,9 @@ void kb_context::clear(kb::Sequence & sequence) {
     for (llama_seq_id id : {sequence.waiting_id, sequence.pin_id}) {
         remove_cells(cells, id, -1, -1);
     }
+    if (mtp) {
+        mtp->rewind(sequence.id, 0);
+    }
     sequence.tokens.clear();
     sequence.waiting.clear();
     sequence.lacks_checkpoint = false;
@@ -293,6 +312,10 @@ kb_status kb_sequence_describe(kb_context * context, int32_t sequence, kb_sequen
 kb_status kb_sequence_rearrange(kb_context * context, int32_t sequence, int32_t keep, const kb_run * moves,
                                 int32_t count) {
     return change(context, sequence, [&](auto & found) { rearrange(*context, found, keep, {moves, moves + count}); });
+}
+
+kb_status kb_sequence_drop_drafts(kb_context * context, int32_t sequence, int32_t count) {
+    return change(context, sequence, [&](auto & found) { drop_drafts(*context, found, count); });
 }
 
 kb_status kb_sequence_save(kb_context * context, int32_t sequence, kb_part part, int32_t start, int32_t stop,

@@ -76,3 +76,22 @@ def test_a_draft_model_that_cannot_serve_is_refused(tiny, model):
         WatchedEngine(tiny(), draft=model)
     with pytest.raises(InvalidInputError, match="recurrent"):
         WatchedEngine(tiny("mamba"), draft=tiny())
+
+
+def test_a_draft_model_reads_a_long_prompt_in_a_lull(tiny, monkeypatch):
+    monkeypatch.setattr("koboldish.engine.drafting._SURE_ENOUGH", -99)
+    monkeypatch.setattr("koboldish.engine.draft_budget.ALLOWED_LOSS", 1e9)
+    monkeypatch.setattr(DraftBudget, "affords", lambda _, seconds: not seconds)
+    lulls = options(ngram_drafts=False, idle_seconds=0)
+    with WatchedEngine(tiny(), lulls, draft=tiny()) as engine:
+        first = complete(engine, LINE * 15, max_tokens=20)
+        assert first.usage.accepted_guesses == 0
+        engine.await_idle_reads()
+        written = [*engine.traces[-1].prompt, *(token.id for token in first.tokens)]
+        assert complete(engine, written, verbatim=True, max_tokens=20).usage.accepted_guesses > 10
+
+
+def test_ngrams_draft_while_a_draft_model_rests(model, monkeypatch):
+    monkeypatch.setattr("koboldish.engine.draft_budget.ALLOWED_LOSS", 0)
+    with WatchedEngine(model, draft=model) as engine:
+        assert complete(engine, LINE * 3, max_tokens=20).usage.accepted_guesses > 10

@@ -151,6 +151,8 @@ def test_sequences(fuzz, tiny, architecture):
                 sequence.drop_window(start, stop)
             case 7:
                 sequence.carry_state()
+            case 8:
+                sequence.drop_drafts(near(rng, 2))
             case _:
                 tokens = [near(rng, 3) for _ in range(rng.randrange(10))]
                 context.decode([Feed(sequence, tokens, rng.randint(0, len(tokens)))])

@@ -71,8 +71,8 @@ def write_out(writer):
     writer.close()
 
 
-def _copy_metadata(reader, writer, architecture, vocab_size):
-    changed = {"vocab_size": vocab_size, "context_length": _CONTEXT_LENGTH}
+def _copy_metadata(reader, writer, architecture, vocab_size, changes=()):
+    changed = {"vocab_size": vocab_size, "context_length": _CONTEXT_LENGTH, **dict(changes)}
     if architecture in ("qwen2vl", "qwen35"):
         pairs = reader.fields[f"{architecture}.rope.dimension_count"].contents() // 2
         changed["rope.dimension_sections"] = [pairs // 2, pairs // 4, pairs // 4, 0]
@@ -105,3 +105,38 @@ def add_vocabulary(writer, marks=()):
     writer.add_eos_token_id(2)
     writer.add_add_bos_token(True)
     return tokens
+
+
+def write_mtp_model(folder, architecture, *, with_heads=True):
+    """Its next token depends mostly on the last, so a head that sees that is often right.
+
+    Without heads, its metadata still promises them, as that of some real files does.
+    """
+    generate_models(folder, f"^{architecture}$")
+    reader = gguf.GGUFReader(min(folder.glob(f"{architecture}-*.gguf")))
+    path = folder / f"mtp.{architecture}.gguf"
+    writer = gguf.GGUFWriter(path, architecture)
+    vocab_size, rng = len(add_vocabulary(writer)), np.random.default_rng(1)
+    layers, width = (
+        reader.fields[f"{architecture}.{key}"].contents()
+        for key in ("block_count", "embedding_length")
+    )
+    for name, field in reader.fields.items():
+        if isinstance(values := field.contents(), list) and len(values) == layers:
+            field.data.append(field.data[-1])  # the head is like the last layer
+            assert len(field.contents()) == layers + 1, name
+    changes = {"block_count": layers + 1, "nextn_predict_layers": 1}
+    _copy_metadata(reader, writer, architecture, vocab_size, changes)
+    tensors = {t.name: np.array(t.data) for t in reader.tensors if not t.name.endswith("scale")}
+    tensors["token_embd.weight"] = rng.normal(0, 20, (vocab_size, width)).astype(np.float32)
+    tensors["output.weight"] = rng.normal(0, 1, (vocab_size, width)).astype(np.float32)
+    if with_heads:
+        last, head = f"blk.{layers - 1}.", f"blk.{layers}."
+        tensors |= {n.replace(last, head): data for n, data in tensors.items() if last in n}
+        tensors[f"{head}nextn.eh_proj.weight"] = 20 * np.eye(width, 2 * width, dtype=np.float32)
+        for norm in ("enorm", "hnorm"):
+            tensors[f"{head}nextn.{norm}.weight"] = np.ones(width, np.float32)
+    for name, data in tensors.items():
+        writer.add_tensor(name, np.ones_like(data) if name.endswith("norm.weight") else data)
+    write_out(writer)
+    return path

@@ -64,7 +64,7 @@ class WatchedEngine(Engine):
 
     def await_idle_reads(self):
         asyncio.run(self._call(lambda: None))  # a client hears of the end before it is recorded
-        wait_until(lambda: not self._cache.doubted)
+        wait_until(lambda: not self._cache.doubted and not (self._draft and self._draft.behind))
 
     def drift(self, trace=None, step=-1):
         """How far a step's logits are from a cold run's, as a share of their spread."""

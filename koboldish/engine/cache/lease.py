@@ -123,7 +123,7 @@ class Lease:
 
     def drop_drafts(self) -> None:
         if self._drafts:
-            self._sequence.rearrange(self._sequence.n_past - len(self._drafts))
+            self._sequence.drop_drafts(len(self._drafts))
             self._drafts = []
 
     def allow_rewind(self) -> None:

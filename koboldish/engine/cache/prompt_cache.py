@@ -105,12 +105,15 @@ class PromptCache:
         self.model_seconds += time.perf_counter() - started
         return logits
 
-    def read_batch(self, lease: Lease) -> None:
-        """Take one lease a step towards its logits, for callers with no scheduler."""
+    def read_batch(self, lease: Lease, most: int | None = None) -> int:
+        """Take one lease some tokens towards its logits, without a scheduler. Returns how many."""
         lease.await_ready()
-        if lease.logits is None:
-            feed = lease.next_feed(self.batch_room())
-            lease.fed(feed, self.decode([feed])[0])
+        if lease.logits is not None:
+            return 0
+        room = self.batch_room()
+        feed = lease.next_feed(min(most or room, room))
+        lease.fed(feed, self.decode([feed])[0])
+        return len(feed.tokens)
 
     def truncate(self, source: SentTokens, room: int, reuse: Reuse) -> TokenPrompt:
         if reuse is Reuse.OFF:
