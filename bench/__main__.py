@@ -51,6 +51,7 @@ BENCHMARKS = {
     "page": page.run,
     "executable": executable.run,
 }
+WITH_WINE = {"wine": executable.run_wine}
 # The checks of docs/internals/robustness.md. They bring tiny models of their own.
 ON_REQUEST = {
     "soak": soak.run,
@@ -77,12 +78,12 @@ def main() -> None:
     parser.add_argument(
         "names",
         nargs="*",
-        help=f"of {', '.join(BENCHMARKS)}; default: all. Or of {', '.join(ON_REQUEST)}",
+        help=f"of {', '.join(BENCHMARKS)}; default: all. Or of {', '.join(WITH_WINE | ON_REQUEST)}",
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--quantize", metavar="TYPE", help="requantize the model, as to Q4_K_M")
     parser.add_argument("--text", type=Path, help="a book to take prose from; default: made up")
-    parser.add_argument("--rounds", type=int, default=3, help="for speed, reading and drafts")
+    parser.add_argument("--rounds", type=int, default=3, help="for speed, reading, drafts and wine")
     parser.add_argument("--draft-model", type=Path, help="for drafts: a GGUF; default: n-grams")
     parser.add_argument("--embedder", type=Path, help="for planted-facts: a GGUF")
     parser.add_argument(
@@ -119,18 +120,19 @@ def main() -> None:
         "--seed", type=int, default=0, help="for simulator, crash, full-disk, fuzz, openapi"
     )
     arguments = parser.parse_args()
-    known = BENCHMARKS | ON_REQUEST
+    known = BENCHMARKS | WITH_WINE | ON_REQUEST
     if unknown := set(arguments.names) - set(known):
         parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(known)}")
     if arguments.text and not arguments.text.is_file():
         parser.error(f"there is no file {arguments.text}")
     names = arguments.names or BENCHMARKS
+    needs_model = set(names) - ON_REQUEST.keys()
     try:
-        if BENCHMARKS.keys() & names:
+        if needs_model:
             arguments.model = resolve_model(arguments.model, Folders(None).models)
     except KoboldishError as error:
         parser.error(str(error))
-    if arguments.quantize and BENCHMARKS.keys() & names:
+    if arguments.quantize and needs_model:
         arguments.model = _quantized(arguments.model, arguments.quantize)
     for name in names:
         known[name](arguments)

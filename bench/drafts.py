@@ -1,5 +1,6 @@
 """What speculative decoding gains on a rewrite, and what it costs on fresh prose."""
 
+import time
 from argparse import Namespace
 from contextlib import ExitStack
 from statistics import median
@@ -7,7 +8,8 @@ from statistics import median
 from bench.prose import Prose
 from bench.report import Table, times
 from bench.roleplay import message
-from bench.servers import koboldish, peer
+from bench.servers import Server, koboldish, peer
+from koboldish.engine.options import EngineOptions
 
 _REPLY = 128
 
@@ -19,11 +21,10 @@ def _rewrite(prose: Prose) -> str:
 
 
 def run(arguments: Namespace) -> None:
-    model = arguments.model
+    model, draft = arguments.model, arguments.draft_model
     title = f"Tokens written a second on {model.name}, median of {2 * arguments.rounds} prompts"
-    table = Table(title, "", "koboldish", "--nongramdraft", "gain", "llama-server", "to that")
+    table = Table(title, "", "koboldish", "no drafts", "gain", "llama-server", "to that")
     with ExitStack() as stack:
-        draft = arguments.draft_model
         started = (
             koboldish(model, *(["--draftmodel", draft] if draft else [])),
             koboldish(model, "--nongramdraft"),
@@ -37,12 +38,23 @@ def run(arguments: Namespace) -> None:
             "fresh prose": (lambda prose: prose.take(900), 0.8),
         }
         for task, (make_prompt, temperature) in tasks.items():
-            rounds = []
+            rounds: dict[str, list[list[float]]] = {task: [], "a swipe of that, after a lull": []}
             for number in range(2 * arguments.rounds):
                 prompt = make_prompt(Prose(f"{task}{number}", arguments.text))
                 order = servers[number % 3 :] + servers[: number % 3]
-                timings = {s: s.complete(prompt, _REPLY, temperature=temperature) for s in order}
-                rounds.append([timings[server].writing_speed for server in servers])
-            ours, plain, theirs = map(median, zip(*rounds, strict=True))
-            gain, lead = (median(row[0] / row[other] for row in rounds) for other in (1, 2))
-            table.row(task, ours, plain, times(gain), theirs, times(lead))
+                for seed, rows in enumerate(rounds.values(), 1):
+                    speeds = {each: _speed(each, prompt, temperature, seed) for each in order}
+                    rows.append([speeds[server] for server in servers])
+            for name, rows in rounds.items():
+                ours, plain, theirs = map(median, zip(*rows, strict=True))
+                gain, lead = (median(row[0] / row[other] for row in rows) for other in (1, 2))
+                table.row(name, ours, plain, times(gain), theirs, times(lead))
+
+
+def _speed(server: Server, prompt: str, temperature: float, seed: int) -> float:
+    timing = server.complete(prompt, _REPLY, temperature=temperature, seed=seed)
+    if server.name == "koboldish":  # what it reads in a lull must not slow the next server
+        time.sleep(EngineOptions.idle_seconds)
+        while server.is_busy():
+            pass
+    return timing.writing_speed

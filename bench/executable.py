@@ -7,6 +7,7 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
+from operator import truediv
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -14,9 +15,9 @@ from urllib.request import ProxyHandler, build_opener
 
 from bench.prose import Prose
 from bench.report import Table, times
-from bench.servers import Server, executable, koboldish
+from bench.servers import Server, executable, executable_under_wine, koboldish
 from buildtools import ROOT
-from buildtools.executable import EXECUTABLE
+from buildtools.executable import EXECUTABLE, WINDOWS_EXECUTABLE
 
 _LAUNCHES = 5
 _REPLY = 64
@@ -30,9 +31,19 @@ def run(arguments: Namespace) -> None:
     table = Table(title, "", "executable", "source", "ratio")
     programs = [str(EXECUTABLE)], [sys.executable, "-m", "koboldish"]
     launches = [_launches(program, arguments.model) for program in programs]
-    for packed, source in (launches, _speeds(arguments)):
-        for task, figure in packed.items():
-            table.row(task, figure, source[task], times(figure / source[task]))
+    for task, figure in launches[0].items():
+        table.row(task, figure, launches[1][task], times(figure / launches[1][task]))
+    _compare_speeds(table, executable(arguments.model), koboldish(arguments.model), arguments)
+
+
+def run_wine(arguments: Namespace) -> None:
+    if not (EXECUTABLE.is_file() and WINDOWS_EXECUTABLE.is_file()):
+        raise SystemExit("Build both executables first: ./build.sh && ./build.sh windows")
+    model = arguments.model
+    table = Table(
+        f"The executables on {model.name}", "", "Windows', under Wine", "Linux's", "ratio"
+    )
+    _compare_speeds(table, executable_under_wine(model), executable(model), arguments)
 
 
 def _launches(program: Sequence[str], model: Path) -> dict[str, float]:
@@ -75,17 +86,17 @@ def _launch(command: list[str], folder: str) -> tuple[float, float]:
             process.communicate()
 
 
-def _speeds(arguments: Namespace) -> list[dict[str, float]]:
-    with executable(arguments.model) as packed, koboldish(arguments.model) as source:
-        rounds: dict[Server, list[tuple[float, float]]] = {packed: [], source: []}
+def _compare_speeds(table: Table, first: Server, second: Server, arguments: Namespace) -> None:
+    """Medians, and the median ratio of neighbouring runs."""
+    reading: dict[Server, list[float]] = {first: [], second: []}
+    writing: dict[Server, list[float]] = {first: [], second: []}
+    with first, second:
         for number in range(arguments.rounds):
             text = f"{number} {Prose(f'executable {number}', arguments.text).take(2000)}"
-            for server in (packed, source) if number % 2 else (source, packed):
+            for server in (first, second) if number % 2 else (second, first):
                 timing = server.complete(text, _REPLY)
-                reading = server.count_tokens(text) / timing.first_token_seconds
-                rounds[server].append((reading, timing.writing_speed))
-    tasks = ("tokens read a second", "tokens written a second")
-    return [
-        dict(zip(tasks, map(median, zip(*each, strict=True)), strict=True))
-        for each in rounds.values()
-    ]
+                reading[server].append(server.count_tokens(text) / timing.first_token_seconds)
+                writing[server].append(timing.writing_speed)
+    for task, speeds in (("tokens read a second", reading), ("tokens written a second", writing)):
+        ratio = median(map(truediv, *speeds.values()))
+        table.row(task, *map(median, speeds.values()), times(ratio))

@@ -6,10 +6,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from bench.prose import Prose
+from bench.real_wait import real_wait
 from bench.report import Table
 from bench.roleplay import SCENARIOS, Chat
 from bench.servers import Server, koboldish, peer
@@ -29,11 +30,12 @@ class _Turn(NamedTuple):
     read_share: float
     cache_seconds: float
     written_mib: float
+    read_tokens: int
 
 
 def run(arguments: Namespace) -> None:
-    columns = ["Shape", "Context", "Scroll: read", "cache's s", "MiB written"]
-    columns += ["Lorebook: read", "cache's s", "MiB written"]
+    each = ["cache's s", "MiB written", "tokens", "a real model's s for those"]
+    columns = ["Shape", "Context", "Scroll: read", *each, "Lorebook: read", *each]
     columns += ["Peak MiB", "of it, spans in RAM", "estimate", "llama-server -np 1"]
     table = Table(f"At the defaults, medians of {arguments.turns} turns", *columns)
     for context in arguments.contexts:
@@ -96,15 +98,20 @@ def _play(model: Path, context: int, turns: int) -> list[object]:
     with peer(model, "-np", 1, "-t", default_threads(), context=context) as server:
         server.complete(Prose().take(3000), 8)  # in a long chat, its checkpoints would add more
         theirs = server.memory_bytes() // _MIB
-    figures: list[object] = []
+    measured = []
     with _checked(model, context) as server, server.watching_memory() as samples:
         chat = _chat(server, context)
         for name in ("scroll", "lorebook"):
             unseen = SCENARIOS[name].unseen_turns
             played = [_measured_turn(server, chat, name, turn) for turn in range(unseen + turns)]
-            figures += _medians(played[unseen:])
+            measured.append(played[unseen:])
         spans = server.ask("/api/extra/cache")["ram_bytes"] // _MIB
-        return [*figures, max(samples) // _MIB, spans, _estimate(server, model), theirs]
+        memory = [max(samples) // _MIB, spans, _estimate(server, model), theirs]
+    figures: list[object] = []
+    for played in measured:
+        tokens = median_low(turn.read_tokens for turn in played)
+        figures += [*_medians(played), tokens, real_wait(model.stem, int(_FILL * context), tokens)]
+    return [*figures, *memory]
 
 
 def _chat(server: Server, context: int, seed: int = 0) -> Chat:
@@ -135,12 +142,12 @@ def _measured_turn(server: Server, chat: Chat, scenario: str, turn: int) -> _Tur
     before = _files(server)
     _take_turn(server, chat, scenario, turn)
     perf = server.ask("/api/extra/perf")
-    read = perf["last_usage"]["prompt_tokens_details"]["read_tokens"] / perf["last_input_count"]
+    read = perf["last_usage"]["prompt_tokens_details"]["read_tokens"]
     after: dict[Path, int] | None = None
     while after != (after := _files(server)):  # until the writes have ended
         time.sleep(0.5)
     written = sum(size for path, size in after.items() if path not in before)
-    return _Turn(read, perf["last_cache_time"], written / _MIB)
+    return _Turn(read / perf["last_input_count"], perf["last_cache_time"], written / _MIB, read)
 
 
 def _files(server: Server) -> dict[Path, int]:
@@ -152,7 +159,7 @@ def _files(server: Server) -> dict[Path, int]:
 
 
 def _medians(turns: list[_Turn]) -> list[object]:
-    read, seconds, written = map(median, zip(*turns, strict=True))
+    read, seconds, written, _ = map(median, zip(*turns, strict=True))
     return [f"{read:.1%}", seconds, written]
 
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -18,8 +19,9 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from buildtools import ROOT
-from buildtools.executable import EXECUTABLE
+from buildtools.executable import EXECUTABLE, WINDOWS_EXECUTABLE
 from buildtools.llama_cpp import llama_server
+from buildtools.wine import windows_path, windows_target
 
 CONTEXT = 4096
 SAMPLERS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
@@ -38,8 +40,8 @@ class Timing:
 
 
 class Server:
-    def __init__(self, name: str, command: Sequence[object]) -> None:
-        self.name = name
+    def __init__(self, name: str, command: Sequence[object], **variables: str) -> None:
+        self.name, self._variables = name, variables
         self._command = [str(word) for word in command]
         self._folder = tempfile.TemporaryDirectory()
 
@@ -126,6 +128,8 @@ class Server:
         self._process = subprocess.Popen(
             [*command, "--port", str(self._port)],
             cwd=ROOT,
+            env=os.environ | self._variables,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -155,6 +159,13 @@ def koboldish(model: Path, *flags: object, context: int = CONTEXT, checks: bool 
 def executable(model: Path) -> Server:
     command = [EXECUTABLE, model, "--contextsize", CONTEXT, "--datadir", "{data}"]
     return Server("the executable", [*command, "--reuse", "always"])
+
+
+def executable_under_wine(model: Path) -> Server:
+    target = windows_target("executable")
+    command = [target.python[0], WINDOWS_EXECUTABLE, windows_path(model), "--contextsize", CONTEXT]
+    flags = ["--datadir", "Z:{data}", "--reuse", "always"]
+    return Server("koboldish.exe", [*command, *flags], **target.variables)
 
 
 def peer(model: Path, *flags: object, context: int = CONTEXT) -> Server:

@@ -59,9 +59,10 @@ def yarn(architecture: str, original_context: int = 8192) -> tuple[str, ...]:
     return tuple(f"{architecture}.rope.scaling.{value}" for value in values)
 
 
-def write_shape(folder: Path, name: str, *, full_size: bool = False) -> Path:
+def write_shape(folder: Path, name: str, *, full_size: bool = False, layers: int = 0) -> Path:
     """With `full_size` it also has the real model's compute, in Q4_K, but a small vocabulary."""
-    architecture, layers, heads, head_size, further = SHAPES[name]
+    architecture, all_layers, heads, head_size, further = SHAPES[name]
+    layers = layers or all_layers
     width, hidden, query_heads = _FULL_SIZES[name] if full_size else (_NARROW, _NARROW, heads)
     path = folder / f"{name}.gguf"
     writer = gguf.GGUFWriter(path, architecture)

@@ -15,8 +15,6 @@ from buildtools.llama_cpp import PREBUILT, core, install_file, portable_cpu_modu
 LINTERS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
 # Playwright does not start under Wine.
 IN_A_BROWSER = ("tests/web", "executable/tests/test_first_run.py")
-# The SDKs and jsonschema load Rust libraries, which need a bcryptprimitives.dll that Wine 8 lacks.
-WITH_RUST = ("tests/chat", "tests/pictures/test_dialects.py", "tests/sampler/test_held_schemas.py")
 
 
 def lint_and_test(pytest_arguments: Sequence[str]) -> None:
@@ -41,7 +39,7 @@ def check_under_wine(pytest_arguments: Sequence[str], *, smoke: bool) -> None:
     tester = core(target).program("test-llama-archs")
     for file in (tester, *stage.glob("koboldish/llama/lib/*")):
         install_file(file, stage / PREBUILT.name / "patched")
-    ignored = [f"--ignore={path}" for path in (*IN_A_BROWSER, *WITH_RUST)]
+    ignored = [f"--ignore={path}" for path in IN_A_BROWSER]
     command = ["-m", "pytest", *["executable/tests"] * smoke, *ignored, *pytest_arguments]
     if wine.run_python(target, command, stage, KOBOLDISH_EXECUTABLE=wine.windows_path(executable)):
         raise BuildError("Failed: pytest under Wine")

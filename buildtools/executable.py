@@ -21,6 +21,7 @@ def executable_for(target: Target) -> Path:
 
 
 EXECUTABLE = executable_for(HOST)
+WINDOWS_EXECUTABLE = executable_for(Target(platform="win32"))
 
 
 def build_executable(chosen_gpus: Sequence[str] | None, target: Target = HOST) -> None:

@@ -54,6 +54,8 @@ def windows_target(group: str) -> Target:
         run("Setting up Wine", [wine, "winecfg", "-v", "win10"], env=variables)
 
     once(cache_folder() / "tools" / "wine" / "done", "", make_windows_10)
+    if group == "test":  # and never beside the Python that ships
+        _add_random_numbers(prefix, compilers["CMAKE_C_COMPILER"])
     return Target(
         platform="win32",
         machine="amd64",
@@ -64,6 +66,12 @@ def windows_target(group: str) -> Target:
         runtime_libraries=mingw.runtime_libraries(),
         licenses=conda_licenses(prefix) | mingw.runtime_licenses(),
     )
+
+
+def _add_random_numbers(prefix: Path, compiler: str) -> None:
+    source, library = Path(__file__).with_name("bcryptprimitives.c"), "bcryptprimitives.dll"
+    command = [compiler, "-shared", str(source), "-ladvapi32", "-o", str(prefix / library)]
+    once(prefix / f"{library}.done", "", lambda: run(f"Compiling {library}", command))
 
 
 def windows_path(path: Path) -> str:
