@@ -1,5 +1,6 @@
 """The per-user build cache, which all checkouts share, and the stamps that let work be skipped."""
 
+import errno
 import hashlib
 import os
 import platform
@@ -80,6 +81,8 @@ def _try_lock(file: IO[bytes]) -> bool:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except OSError as error:
+        if error.errno not in (errno.EAGAIN, errno.EACCES, 0):  # Wine names no cause
+            raise
         return False
     return True

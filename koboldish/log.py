@@ -1,5 +1,6 @@
 """The console log. It goes to standard error, so that --prompt's text stands alone."""
 
+import io
 import logging
 import re
 import sys
@@ -50,6 +51,8 @@ def _escaped(text: str) -> str:
 
 
 def start_log(settings: Settings) -> None:
+    if isinstance(sys.stderr, io.TextIOWrapper):  # redirected on Windows, it has a code page
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     logging.basicConfig(handlers=[handler, _ProblemList(logging.WARNING)], force=True)

@@ -12,14 +12,14 @@
 
 namespace {
 
-constexpr size_t MAX_LOGGED_BYTES = 600;
-
+// Nothing thread_local may have a destructor: MinGW frees a thread's storage before it runs them.
 thread_local char last_error[2048];
+thread_local char error_log[1024];
 std::atomic<bool> log_shown{false};
 
 void on_log(ggml_log_level level, const char * text, void *) {
-    if (level == GGML_LOG_LEVEL_ERROR && kb::logged_errors().size() < MAX_LOGGED_BYTES) {
-        kb::logged_errors() += text;
+    if (level == GGML_LOG_LEVEL_ERROR) {
+        std::strncat(error_log, text, sizeof error_log - 1 - std::strlen(error_log));
     }
     if (log_shown && level != GGML_LOG_LEVEL_DEBUG) {
         std::fputs(text, stderr);
@@ -38,10 +38,9 @@ void on_abort(const char * message) {
 
 } // namespace
 
-std::string & kb::logged_errors() noexcept {
-    thread_local std::string errors;
-    return errors;
-}
+std::string kb::logged_errors() { return error_log; }
+
+void kb::forget_logged_errors() noexcept { error_log[0] = '\0'; }
 
 kb_status kb::fail(kb_status status, const char * message) noexcept {
     std::snprintf(last_error, sizeof last_error, "%s", message);

@@ -73,7 +73,7 @@ void open(kb_context & handle, const kb_context_options & options, const kb_cont
 
     handle.context.reset(llama_init_from_model(model, params));
     if (!handle.context) {
-        const std::string & log = kb::logged_errors();
+        const std::string log = kb::logged_errors();
         throw std::runtime_error(log.substr(0, log.find('\n')));
     }
     llama_context * context = handle.context.get();

@@ -22,11 +22,12 @@ struct InvalidInput : std::runtime_error {
 kb_status fail(kb_status status, const char * message) noexcept;
 
 // The errors that llama.cpp has logged on this thread since the current entry began.
-std::string & logged_errors() noexcept;
+std::string logged_errors();
+void forget_logged_errors() noexcept;
 
 template <typename Work> kb_status guard(Work && work) noexcept {
     try {
-        logged_errors().clear();
+        forget_logged_errors();
         work();
         return KB_OK;
     } catch (const InvalidInput & error) {

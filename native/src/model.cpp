@@ -7,7 +7,7 @@ namespace {
 
 // The first error is the cause; the later ones only say that loading failed.
 std::string first_logged_error() {
-    const std::string & log = kb::logged_errors();
+    const std::string log = kb::logged_errors();
     return log.empty() ? "loading was cancelled" : log.substr(0, log.find('\n'));
 }
 

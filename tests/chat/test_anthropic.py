@@ -13,7 +13,8 @@ both_ways = pytest.mark.parametrize("stream", [False, True])
 
 
 def client_of(server, key="none"):
-    return anthropic.Anthropic(base_url=server.url, api_key=key, max_retries=0)
+    plain = anthropic.DefaultHttpxClient(transport=None)  # Wine lacks its usual socket options
+    return anthropic.Anthropic(base_url=server.url, api_key=key, max_retries=0, http_client=plain)
 
 
 def create(served, stream=False, **fields):

@@ -1,6 +1,9 @@
 import random
 import re
+import threading
 from array import array
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -85,7 +88,19 @@ def assert_tokenizes_as_llama_cpp(model, path):
             assert_same_tokens(model, "".join(rng.choices(clauses + extras, k=700)), special=True)
 
 
+@contextmanager
+def deep_stack():
+    usual = threading.stack_size(16 << 20)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            yield thread
+    finally:
+        threading.stack_size(usual)
+
+
 def assert_same_tokens(model, text, *, special):
     data = text.encode()
-    plain = call_for_bytes(lib.kb_tokenize_plainly, model.pointer, data, len(data), special)
+    with deep_stack() as thread:  # uncut text overflows the 2 MB that Windows gives
+        arguments = lib.kb_tokenize_plainly, model.pointer, data, len(data), special
+        plain = thread.submit(call_for_bytes, *arguments).result()
     assert model.tokenize(text, parse_special=special) == array("i", plain).tolist(), text

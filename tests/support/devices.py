@@ -30,7 +30,7 @@ def program(*flags):
 
 def run_program(*flags, env=None):
     return subprocess.run(
-        program(*flags), cwd=ROOT, env=env, capture_output=True, text=True, timeout=TIMEOUT
+        program(*flags), cwd=ROOT, env=env, capture_output=True, encoding="utf-8", timeout=TIMEOUT
     )
 
 
@@ -43,7 +43,7 @@ class Worker:
 @contextmanager
 def worker(*flags):
     command = program("--rpcworker", 0, *flags)
-    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:
             line = process.stderr.readline()
             assert "Lending" in line, line + process.stderr.read()

@@ -1,4 +1,5 @@
 // Reads GBNF and emits its instructions in one pass.
+#include <mutex>
 #include <unordered_map>
 
 #include "common.h"
@@ -386,11 +387,15 @@ std::shared_ptr<const Program> compile_gbnf(std::string_view source, const llama
         throw InvalidInput("The grammar is too large. Keep it under 1 MB.");
     }
     // A request's choices are set up one after another, and a program may take many megabytes.
-    thread_local std::weak_ptr<const Program> latest;
+    static std::mutex mutex; // held briefly, so that a slow grammar delays no other
+    static std::weak_ptr<const Program> latest;
+    std::unique_lock lock(mutex);
     auto program = latest.lock();
+    lock.unlock();
     if (!program || program->vocab != vocab || program->source != source) {
         program = std::make_shared<const Program>(Compiler(source, vocab).compile());
         refuse_left_recursion(*program);
+        lock.lock();
         latest = program;
     }
     return program;
