@@ -1,7 +1,7 @@
 // Flash attention that reads each K/V cell once for all the queries that share its head.
 //
 // The queries of a K/V head are its GQA heads times the tokens of the batch. There are two kernels:
-//  - narrow, for a few queries: SIMD along the head dimension, straight from the cache
+//  - narrow, for a few queries: SIMD along the head dimension, straight from the cache, in address order
 //  - wide: one query per SIMD lane, so that K needs no transpose and softmax no horizontal step
 //
 // When there are too few blocks of queries for the threads, the cells are split among them too.
@@ -94,6 +94,14 @@ inline void store_sums(float * y, vec a, vec b, vec c, vec d) {
 
 inline vec vec_load(const float * x) { return GGML_F32_VEC_LOAD(x); }
 
+// GCC would otherwise load x again for each use, and loads run out before the arithmetic does
+inline vec in_register(vec x) {
+#if defined(__GNUC__) && !defined(FATTN_NEON)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 // elements [i, i + LANES) of a row
 template <typename T> inline vec load_row(const char * row, int i) {
     if constexpr (std::is_same_v<T, block_q8_0>) {
@@ -105,6 +113,7 @@ template <typename T> inline vec load_row(const char * row, int i) {
 }
 
 constexpr int WINDOW          = 64;                        // mask columns per step
+constexpr int NARROW_STEP     = 16;                        // cells whose heads are all read before the next cells'
 constexpr int NARROW_MAX      = 12;                        // queries per K/V head
 constexpr int WIDE_TILE       = REGISTERS == 32 ? 64 : 48; // queries per block
 constexpr int REG_TILE        = REGISTERS == 32 ?  4 :  3; // 4*REG_TILE accumulators stay in registers
@@ -199,7 +208,7 @@ struct fattn_op {
     // the work buffer, in floats: a scratch for each thread, then the partial results
     size_t scratch_size() const {
         const size_t queries = narrow ? (size_t) k->ne[2]*NARROW_MAX : WIDE_TILE;
-        return GGML_PAD(queries*(DK + DV + 2) + WINDOW*(WIDE_TILE + std::max(DK, DV)), CACHE_LINE_SIZE_F32);
+        return GGML_PAD(queries*(DK + DV + 2 + WINDOW) + WINDOW*std::max(DK, DV), CACHE_LINE_SIZE_F32);
     }
 
     size_t partials_size() const { return n_splits == 1 ? 0 : ggml_nrows(dst)*n_splits*(DV + 2); }
@@ -250,38 +259,40 @@ struct fattn_window {
     struct { uint8_t index, col; } biased[WINDOW]; // where the mask is not 0 for all queries
 };
 
-// rows of K or V for the cells of a window, and those to prefetch while they are used
-struct fattn_rows {
-    ggml_type    type;
-    const char * row[WINDOW];
-    const char * next[WINDOW];
-    size_t       row_size;
+// Asks for memory at the pace at which it is used. Bursts would leave the bus idle during the arithmetic.
+struct paced_prefetch {
+    static constexpr int LINES = (4*LANES*sizeof(ggml_fp16_t) + 63)/64;  // for every 4 vectors of a row
 
-    void prefetch(int i) const {
-        for (size_t b = 0; b < row_size; b += 64) {
-            prefetch_line(next[i] + b);
+    const char * next;
+    size_t       pace;
+
+    void operator()() {
+        for (int i = 0; i < LINES; ++i, next += pace) {
+            prefetch_line(next);
         }
     }
 };
 
 // s[r][i] = q[r] . k[i], for R queries
 template <typename T, int R>
-void narrow_kq(float * s, const float * q, const fattn_rows & k, int n, int DK, bool prefetch) {
-    for (int i = 0; i < n; i += 4) {
+paced_prefetch narrow_kq(float * s, const float * q, const char * const * k, int DK, paced_prefetch prefetch) {
+    for (int i = 0; i < NARROW_STEP; i += 4) {
         vec acc[R][4];
         for (int j = 0; j < 4; ++j) {
             for (int r = 0; r < R; ++r) {
                 acc[r][j] = GGML_F32_VEC_ZERO;
             }
-            if (prefetch) {
-                k.prefetch(i + j);
-            }
         }
         for (int d = 0; d < DK; d += LANES) {
+            prefetch();
+            vec qs[R];
+            for (int r = 0; r < R; ++r) {
+                qs[r] = in_register(vec_load(q + r*DK + d));
+            }
             for (int j = 0; j < 4; ++j) {
-                const vec x = load_row<T>(k.row[i + j], d);
+                const vec x = load_row<T>(k[i + j], d);
                 for (int r = 0; r < R; ++r) {
-                    acc[r][j] = GGML_F32_VEC_FMA(acc[r][j], x, vec_load(q + r*DK + d));
+                    acc[r][j] = GGML_F32_VEC_FMA(acc[r][j], x, qs[r]);
                 }
             }
         }
@@ -289,23 +300,24 @@ void narrow_kq(float * s, const float * q, const fattn_rows & k, int n, int DK, 
             store_sums(s + r*WINDOW + i, acc[r][0], acc[r][1], acc[r][2], acc[r][3]);
         }
     }
+    return prefetch;
 }
 
 // y[r] += sum of p[r][i]*v[i], for R queries and W vectors from element d
 template <typename T, int R, int W>
-void narrow_pv(float * y, int stride, const float * p, const fattn_rows & v, int n, int d, bool prefetch) {
+paced_prefetch narrow_pv(float * y, int stride, const float * p, const char * const * v, int d, paced_prefetch prefetch) {
     vec acc[R][W];
     for (int r = 0; r < R; ++r) {
         for (int j = 0; j < W; ++j) {
             acc[r][j] = vec_load(y + r*stride + d + j*LANES);
         }
     }
-    for (int i = 0; i < n; ++i) {
-        if (prefetch) {
-            v.prefetch(i);
+    for (int i = 0; i < NARROW_STEP; ++i) {
+        if (i*W % 4 == 0) {
+            prefetch();
         }
         for (int j = 0; j < W; ++j) {
-            const vec x = load_row<T>(v.row[i], d + j*LANES);
+            const vec x = load_row<T>(v[i], d + j*LANES);
             for (int r = 0; r < R; ++r) {
                 acc[r][j] = GGML_F32_VEC_FMA(acc[r][j], x, GGML_F32_VEC_SET1(p[r*WINDOW + i]));
             }
@@ -316,6 +328,7 @@ void narrow_pv(float * y, int stride, const float * p, const fattn_rows & v, int
             GGML_F32_VEC_STORE(y + r*stride + d + j*LANES, acc[r][j]);
         }
     }
+    return prefetch;
 }
 
 // turns the scores of one query into weights, and rescales its partial result to the new maximum
@@ -355,10 +368,14 @@ void wide_gemm(float * c, const float * keep, const float * a, int a_i, int a_l,
             }
         }
         for (int l = 0; l < n; ++l) {
+            vec bs[W];
+            for (int j = 0; j < W; ++j) {
+                bs[j] = in_register(vec_load(b + l*ld + j*LANES));
+            }
             for (int r = 0; r < R; ++r) {
                 const vec x = GGML_F32_VEC_SET1(a[r*a_i + l*a_l]);
                 for (int j = 0; j < W; ++j) {
-                    acc[r][j] = GGML_F32_VEC_FMA(acc[r][j], x, vec_load(b + l*ld + j*LANES));
+                    acc[r][j] = GGML_F32_VEC_FMA(acc[r][j], x, bs[j]);
                 }
             }
         }
@@ -404,9 +421,9 @@ public:
         col     = n_windows*split/op.n_splits*WINDOW;
         col_end = std::min(n_windows*(split + 1)/op.n_splits*WINDOW, op.n_cols);
 
-        scores    = scratch;
-        converted = scores + WINDOW*WIDE_TILE;
-        state     = converted + WINDOW*std::max(DK, DV);
+        converted = scratch;
+        scores    = converted + WINDOW*std::max(DK, DV);
+        state     = scores + WINDOW*(op.narrow ? op.block_heads*n_queries : WIDE_TILE);
 
         for (int i = 0; op.mask && i < n_queries; ++i) {
             mask_row[i] = (const ggml_fp16_t *) ((const char *) op.mask->data + token(i)*op.mask->nb[1] + slice % op.mask->ne[3]*op.mask->nb[3]);
@@ -426,9 +443,28 @@ public:
         }
 
         while (advance()) {
-            for (int64_t h = 0; h < op.block_heads; ++h) {
-                narrow_step(head0 + h, qs + h*n_queries*DK, parts + h*n_queries*stride);
+            narrow_pass(op.k, op.v, window, [&](auto * type, auto R, int query, int cell, const char * const * k, paced_prefetch & prefetch) {
+                using T = std::decay_t<decltype(*type)>;
+                prefetch = narrow_kq<T, decltype(R)::value>(scores + query*WINDOW + cell, qs + query*DK, k, DK, prefetch);
+            });
+            for (int i = 0; i < op.block_heads*n_queries; ++i) {
+                float * s = scores + i*WINDOW;
+                op.apply_softcap(s, window.n);
+                add_mask(s, 1, i % n_queries, op.slope(q_head(head0 + i/n_queries, i % n_queries)));
+                std::fill(s + window.n, s + WINDOW, -INFINITY);
+                narrow_softmax(s, parts + i*stride, DV);
             }
+            narrow_pass(op.v, op.k, upcoming, [&](auto * type, auto R, int query, int cell, const char * const * v, paced_prefetch & prefetch) {
+                using T = std::decay_t<decltype(*type)>;
+                float * y = parts + query*stride + 2, * p = scores + query*WINDOW + cell;
+                int d = 0;
+                for (; d + 4*LANES <= DV; d += 4*LANES) {
+                    prefetch = narrow_pv<T, decltype(R)::value, 4>(y, stride, p, v, d, prefetch);
+                }
+                for (; d < DV; d += LANES) {
+                    prefetch = narrow_pv<T, decltype(R)::value, 1>(y, stride, p, v, d, prefetch);
+                }
+            });
         }
 
         for (int64_t i = 0; i < op.block_heads*n_queries; ++i) {
@@ -455,7 +491,7 @@ public:
         while (advance()) {
             const int n = window.n;
 
-            convert(locate(op.k, head0), DK, GGML_PAD(n, GEMM_ROWS));
+            convert_window(op.k, GGML_PAD(n, GEMM_ROWS));
             gemm(scores, nullptr, DK, 1, qs, ld, n, DK);
             op.apply_softcap(scores, n*ld);
             for (int i = 0; window.n_biased > 0 && i < n_queries; ++i) {
@@ -467,7 +503,7 @@ public:
                 wide_softmax(scores + i, ld, n, max + i, sum + i, keep + i);
             }
 
-            convert(locate(op.v, head0), DV, n);
+            convert_window(op.v, n);
             gemm(values, keep, 1, DV, scores, ld, DV, n);
         }
 
@@ -480,40 +516,40 @@ public:
     }
 
 private:
-    void narrow_step(int64_t head, const float * qs, float * parts) {
-        const int n      = window.n;
-        const int stride = DV + 2;
+    // Calls f for each step of cells, each head and each tile of queries. The pass after this one will read `then`, at `then_window`.
+    template <typename F> void narrow_pass(const ggml_tensor * t, const ggml_tensor * then, const fattn_window & then_window, const F & f) const {
+        const int  n_heads  = op.block_heads, D = t->ne[0];
+        const int  n_tiles  = div_up(n_queries, REG_TILE), tile = div_up(n_queries, n_tiles);
+        const bool in_place = is_loadable(t->type);
+        const char * base   = first_row(t);
 
-        const fattn_rows & k = loadable(locate(op.k, head), DK);
-        for_query_tiles(k.type, [&](auto * type, auto R, int i) {
-            narrow_kq<std::decay_t<decltype(*type)>, decltype(R)::value>(scores + i*WINDOW, qs + i*DK, k, n, DK, i == 0);
-        });
+        with_type(t->type, [&](auto * element) {
+            for (int cell = 0; cell < window.n; cell += NARROW_STEP) {
+                const bool          is_last    = cell + NARROW_STEP >= window.n;
+                const ggml_tensor * next       = is_last ? then : t;
+                const int32_t *     next_cells = is_last ? then_window.cell : window.cell + cell + NARROW_STEP;
+                const char *        next_base  = is_last ? first_row(then) : base;
+                const size_t        pace       = n_heads < t->ne[2] ? 0 : div_up(4*LANES*next->nb[2], D*n_tiles*paced_prefetch::LINES);
 
-        for (int i = 0; i < n_queries; ++i) {
-            float * s = scores + i*WINDOW;
-            op.apply_softcap(s, n);
-            add_mask(s, 1, i, op.slope(q_head(head, i)));
-            std::fill(s + n, s + WINDOW, -INFINITY);
-            narrow_softmax(s, parts + i*stride, DV);
-        }
+                // each head prefetches its share of the next step
+                for (int h = 0, next_cell = 0, next_head = 0; h < n_heads; ++h, next_head += NARROW_STEP) {
+                    for (; next_head >= n_heads; next_head -= n_heads) {
+                        ++next_cell;
+                    }
+                    paced_prefetch prefetch = { next_base + next_cells[next_cell]*next->nb[1] + next_head*next->nb[2], pace };
 
-        const fattn_rows & v = loadable(locate(op.v, head), DV);
-        for_query_tiles(v.type, [&](auto * type, auto R, int i) {
-            using T = std::decay_t<decltype(*type)>;
-            int d = 0;
-            for (; d + 4*LANES <= DV; d += 4*LANES) {
-                narrow_pv<T, decltype(R)::value, 4>(parts + i*stride + 2, stride, scores + i*WINDOW, v, n, d, i + d == 0);
-            }
-            for (; d < DV; d += LANES) {
-                narrow_pv<T, decltype(R)::value, 1>(parts + i*stride + 2, stride, scores + i*WINDOW, v, n, d, i + d == 0);
-            }
-        });
-    }
-
-    template <typename F> void for_query_tiles(ggml_type type, const F & f) const {
-        with_type(type, [&](auto * element) {
-            for (int i = 0; i < n_queries; i += REG_TILE) {
-                with_constant<REG_TILE>(n_queries - i, [&](auto R) { f(element, R, i); });
+                    const char * rows[NARROW_STEP];
+                    for (int i = 0; i < NARROW_STEP; ++i) {
+                        rows[i] = base + window.cell[cell + i]*t->nb[1] + h*t->nb[2];
+                    }
+                    for (int i = 0; !in_place && i < NARROW_STEP; ++i) {
+                        ggml_get_type_traits(t->type)->to_float(rows[i], converted + i*D, D);
+                        rows[i] = (const char *) (converted + i*D);
+                    }
+                    for (int i = 0; i < n_queries; i += tile) {
+                        with_constant<REG_TILE>(std::min(tile, n_queries - i), [&](auto R) { f(element, R, h*n_queries + i, cell, rows, prefetch); });
+                    }
+                }
             }
         });
     }
@@ -572,38 +608,25 @@ private:
         std::fill(w.cell + n, w.cell + WINDOW, n > 0 ? w.cell[n - 1] : 0);
     }
 
-    fattn_rows & locate(const ggml_tensor * t, int64_t head) {
-        const char * base = (const char *) t->data + head0*t->nb[2] + slice/(op.q->ne[3]/t->ne[3])*t->nb[3];
-        const size_t nb1  = t->nb[1];
-        const size_t nb2  = t->nb[2];
-
-        rows.type     = t->type;
-        rows.row_size = ggml_row_size(t->type, t->ne[0]);
-        for (int i = 0; i < WINDOW; ++i) {
-            rows.row[i] = base + window.cell[i]*nb1 + (head - head0)*nb2;
-        }
-
-        // each head of the block prefetches its share of the next window, in address order
-        const int n_heads = op.block_heads;
-        const int first   = (head - head0)*WINDOW;
-        for (int i = 0, c = first/n_heads, h = first % n_heads; i < WINDOW; ++i) {
-            rows.next[i] = base + upcoming.cell[c]*nb1 + h*nb2;
-            if (++h == n_heads) {
-                h = 0;
-                ++c;
-            }
-        }
-        return rows;
+    const char * first_row(const ggml_tensor * t) const {
+        return (const char *) t->data + head0*t->nb[2] + slice/(op.q->ne[3]/t->ne[3])*t->nb[3];
     }
 
-    void convert(const fattn_rows & x, int D, int n) const {
-        const ggml_to_float_t to_float = is_loadable(x.type) ? nullptr : ggml_get_type_traits(x.type)->to_float;
+    // n rows to F32, while those of the next window are prefetched
+    void convert_window(const ggml_tensor * t, int n) const {
+        const ggml_to_float_t to_float = is_loadable(t->type) ? nullptr : ggml_get_type_traits(t->type)->to_float;
 
-        with_type(x.type, [&](auto * element) {
+        const char * base     = first_row(t);
+        const int    D        = t->ne[0];
+        const size_t row_size = ggml_row_size(t->type, D), stride = t->nb[1];
+
+        with_type(t->type, [&](auto * element) {
             float * y = converted;
             for (int i = 0; i < n; ++i, y += D) {
-                const char * row = x.row[i];
-                x.prefetch(i);
+                const char * row = base + window.cell[i]*stride;
+                for (size_t b = 0; b < row_size; b += 64) {
+                    prefetch_line(base + upcoming.cell[i]*stride + b);
+                }
                 if (to_float) {
                     to_float(row, y, D);
                     continue;
@@ -613,18 +636,6 @@ private:
                 }
             }
         });
-    }
-
-    const fattn_rows & loadable(fattn_rows & x, int D) const {
-        if (!is_loadable(x.type)) {
-            convert(x, D, GGML_PAD(window.n, 4));
-            x.type     = GGML_TYPE_F32;
-            x.row_size = 0;
-            for (int i = 0; i < WINDOW; ++i) {
-                x.row[i] = (const char *) (converted + i*D);
-            }
-        }
-        return x;
     }
 
     void add_mask(float * s, int stride, int query, float slope) const {
@@ -664,7 +675,6 @@ private:
     const ggml_fp16_t * mask_row[WIDE_TILE];
 
     fattn_window window, upcoming;
-    fattn_rows   rows;
 };
 
 } // namespace

@@ -73,6 +73,14 @@ KB_INLINE ints each_byte(int x)            { return KB_SIMD(set1_epi8)((char) x)
 KB_INLINE ints shift_left(ints a, int n)   { return KB_SIMD(slli_epi32)(a, n); }
 KB_INLINE ints shift_right(ints a, int n)  { return KB_SIMD(srli_epi32)(a, n); }
 
+// Left alone, GCC loads a vector again for each use, and puts off sums until their terms spill.
+KB_INLINE ints in_register(ints a) {
+#if defined(__GNUC__)
+    __asm__("" : "+v"(a));
+#endif
+    return a;
+}
+
 KB_INLINE ints broadcast_4_bytes(const void * p) {
     int32_t x;
     memcpy(&x, p, sizeof x);

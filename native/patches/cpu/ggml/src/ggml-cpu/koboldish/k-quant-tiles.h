@@ -71,11 +71,7 @@ template <typename format> KB_INLINE ints add_products(ints sum, ints weights, i
     }
     sum = KB_SIMD(add_epi16)(sum, KB_SIMD(maddubs_epi16)(weights, inputs));
 #endif
-#if defined(__GNUC__)
-    // Or GCC computes all of a run's products before it adds any, and spills them.
-    __asm__("" : "+v"(sum));
-#endif
-    return sum;
+    return in_register(sum);
 }
 
 KB_INLINE ints add_scaled(ints sum, ints run, ints scale) {
@@ -135,12 +131,17 @@ void multiply_tile(const panel * panels, const activations * const * tokens, siz
         ints runs[TOKENS][PANELS] = {};
         KB_UNROLL
         for (int i = 0; i < RUN; ++i) {
+            ints weights[PANELS];
+            KB_UNROLL
+            for (int p = 0; p < PANELS; ++p) {
+                weights[p] = in_register(panels[p].quants[first + i]);
+            }
             KB_UNROLL
             for (int t = 0; t < TOKENS; ++t) {
                 const ints input = broadcast_4_bytes(inputs[t]->quants + 4*(first + i));
                 KB_UNROLL
                 for (int p = 0; p < PANELS; ++p) {
-                    runs[t][p] = add_products<format>(runs[t][p], panels[p].quants[first + i], input);
+                    runs[t][p] = add_products<format>(runs[t][p], weights[p], input);
                 }
             }
         }
