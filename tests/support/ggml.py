@@ -88,6 +88,13 @@ class Graph:
         self._ggml.build_forward_expand(self.pointer, result)
         return result
 
+    def rope(self, keys, positions, rotated, mode):
+        """In place, as a shift does it. The result is a copy in F32."""
+        turned = self._ggml.rope_inplace(self._context, keys, positions, rotated, mode)
+        result = self._ggml.cast(self._context, turned, int(Type.F32))
+        self._ggml.build_forward_expand(self.pointer, result)
+        return result
+
     def heads(self, values, kind):
         """From [slice, token, head, size], laid out as in llama.cpp's cache."""
         return self._ggml.permute(self._context, self.tensor(values, kind), 0, 2, 1, 3)
