@@ -139,12 +139,11 @@ def test_launch_opens_the_page(tmp_path):
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_https(tmp_path):
     certificate, key = str(tmp_path / "certificate.pem"), str(tmp_path / "key.pem")
-    config = tmp_path / "openssl.cnf"  # on Windows there may be no other
-    config.write_text("[req]\ndistinguished_name = req\n")
-    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost"
-    subprocess.run(
-        [*make.split(), "-out", certificate, "-keyout", key, "-config", config], check=True
-    )
+    # On Windows there may be no other configuration, and openssl cannot spell every folder's name.
+    (tmp_path / "openssl.cnf").write_text("[req]\ndistinguished_name = req\n")
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost -config openssl.cnf"
+    files = "-out certificate.pem -keyout key.pem"
+    subprocess.run(f"{make} {files}".split(), cwd=tmp_path, check=True)
     trust = ssl.create_default_context(cafile=certificate)
     with serve(ssl=(certificate, key)) as server, urlopen(f"{server.url}/ping", context=trust) as r:
         assert (r.url, r.status) == (f"https://localhost:{server.port}/ping", 200)

@@ -146,23 +146,36 @@ def test_a_model_that_cannot_fill_in_says_so(real):
         assert "fill-in-the-middle" in reply.error
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_scored_prompt_has_the_logprobs_that_writing_it_would(real, stream):
+def written_and_scored(served, opening, stream):
     """Long enough for several batches of logits."""
-    opening = "The tide went out"
     fields = {"max_tokens": 80, "logprobs": 1, "extra_body": {"raw_logprobs": True}}
-    [written] = real.complete(prompt=opening, **fields).choices
-    ids = real.engine.model.tokenize(opening) + [t["token_id"] for t in written.logprobs.content]
-
-    reply = real.complete(prompt=ids, max_tokens=0, echo=True, logprobs=1, stream=stream)
+    ids = served.engine.model.tokenize(opening)
+    [written] = served.complete(prompt=ids, **fields).choices
+    ids += [token["token_id"] for token in written.logprobs.content]
+    reply = served.complete(prompt=ids, max_tokens=0, echo=True, logprobs=1, stream=stream)
     [scored] = next(iter(reply)).choices if stream else reply.choices
+    assert stream or reply.usage.completion_tokens == 0
+    return written, scored
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_scored_prompt_has_the_logprobs_that_writing_it_would(scripted, stream):
+    """On F32 weights. With quantized ones, the size of a batch alone can move one by 0.3."""
+    written, scored = written_and_scored(scripted, "The tide went out", stream)
+    expected = written.logprobs.token_logprobs
+    assert len(expected) == 80
+    assert scored.logprobs.token_logprobs[-80:] == pytest.approx(expected, abs=0.002)
+    assert expected[1:] != pytest.approx(expected[:-1], abs=0.02)  # so a slip by one would show
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_real_models_scored_prompt_is_echoed_with_its_logprobs(real, stream):
+    opening = "The tide went out"
+    written, scored = written_and_scored(real, opening, stream)
     assert scored.text == opening + written.text == "".join(scored.logprobs.tokens)
     assert (scored.logprobs.token_logprobs[0], scored.logprobs.top_logprobs[0]) == (None, None)
-    assert scored.logprobs.token_logprobs[4:] == pytest.approx(
-        written.logprobs.token_logprobs, abs=0.25
-    )
+    assert math.dist(scored.logprobs.token_logprobs[4:], written.logprobs.token_logprobs) < 1
     assert max(scored.logprobs.top_logprobs[1].values()) > scored.logprobs.token_logprobs[1]
-    assert stream or reply.usage.completion_tokens == 0
 
 
 def test_a_scored_prompt_goes_before_each_reply(real):

@@ -41,8 +41,10 @@ def test_splicing_across_two_workers(tiny, workers, both, architecture):
 
 
 def test_a_worker_listens_on_loopback_only(workers):
-    connections = psutil.Process(workers[0].process.pid).net_connections()
-    assert [each.laddr.ip for each in connections if each.status == "LISTEN"] == ["127.0.0.1"]
+    port = int(workers[0].address.partition(":")[2])
+    owner = psutil if psutil.WINDOWS else psutil.Process(workers[0].process.pid)  # Wine names none
+    listening = [each.laddr for each in owner.net_connections() if each.status == "LISTEN"]
+    assert [address.ip for address in listening if address.port == port] == ["127.0.0.1"]
 
 
 def test_one_worker_under_two_names_counts_once(workers):

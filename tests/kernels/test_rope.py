@@ -20,7 +20,8 @@ def test_keys_turn_in_place_by_their_distances(cpu, kind, tolerance, pairing, si
     second = first + (1 if pairing == NEIGHBOURS else rotated // 2)
     expected = keys.astype(np.float64)
     angles = distances[:, None, None] * BASE ** (-2 * pairs / rotated)
-    turned = (expected[..., first] + 1j * expected[..., second]) * np.exp(1j * angles)
+    turns = np.cos(angles) + 1j * np.sin(angles)
+    turned = (expected[..., first] + 1j * expected[..., second]) * turns
     expected[..., first], expected[..., second] = turned.real, turned.imag
     with Graph(cpu.ggml, megabytes=4) as graph:
         tensors = graph.tensor(keys.astype(np.float32), kind), graph.tensor(distances, Type.I32)
