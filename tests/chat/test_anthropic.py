@@ -3,6 +3,7 @@
 import anthropic
 import pytest
 
+from tests.support.anthropic_sdk import client_of
 from tests.support.chat import FAMILIES, HELLO, WEATHER
 from tests.support.server import serve
 
@@ -10,11 +11,6 @@ QWEN = FAMILIES["qwen3"]
 ASK = {"model": "any", "max_tokens": 400, "messages": HELLO}
 TOOL = {"name": "get_weather", "input_schema": WEATHER["parameters"]}
 both_ways = pytest.mark.parametrize("stream", [False, True])
-
-
-def client_of(server, key="none"):
-    plain = anthropic.DefaultHttpxClient(transport=None)  # Wine lacks its usual socket options
-    return anthropic.Anthropic(base_url=server.url, api_key=key, max_retries=0, http_client=plain)
 
 
 def create(served, stream=False, **fields):

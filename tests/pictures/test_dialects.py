@@ -5,11 +5,11 @@ import socket
 import struct
 import zlib
 
-import anthropic
 import ollama
 import openai
 import pytest
 
+from tests.support.anthropic_sdk import client_of
 from tests.support.pictures import data_url, noise, saved, user
 from tests.support.scripted import ScriptedEngine
 from tests.support.server import serve
@@ -38,7 +38,7 @@ def by_responses(server, url):
 def by_anthropic(server, url):
     source = {"type": "base64", "media_type": "image/png", "data": bare(url)}
     content = [{"type": "image", "source": source}, {"type": "text", "text": ASKED}]
-    with anthropic.Anthropic(base_url=server.url, api_key="none") as client:
+    with client_of(server) as client:
         messages = [{"role": "user", "content": content}]
         counted = client.messages.count_tokens(model="any", messages=messages).input_tokens
         usage = client.messages.create(model="any", messages=messages, max_tokens=1).usage
