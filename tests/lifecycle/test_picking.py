@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from urllib.parse import urlencode
 
 import pytest
@@ -37,9 +38,12 @@ def test_the_models_of_other_programs_are_found(home, server, second):
     blob = put(home / ".cache/huggingface/hub/models--a--b/blobs/123")
     snapshot = blob.parents[1] / "snapshots/abc"
     snapshot.mkdir(parents=True)
-    (snapshot / "hub-Q4_K_M.gguf").symlink_to(blob)
-    (snapshot / "deleted.gguf").symlink_to(blob.with_name("gone"))
-    (snapshot / "loop").symlink_to(snapshot)
+    if sys.platform == "win32":  # links need a privilege, so the hub's client keeps files
+        shutil.copy(blob, snapshot / "hub-Q4_K_M.gguf")
+    else:
+        (snapshot / "hub-Q4_K_M.gguf").symlink_to(blob)
+        (snapshot / "deleted.gguf").symlink_to(blob.with_name("gone"))
+        (snapshot / "loop").symlink_to(snapshot)
     for name in ("big-00001-of-00002", "big-00002-of-00002", "mmproj-big", "._big"):
         put(home / f".lmstudio/models/a/b/{name}.gguf")
     put(home / "moved/a/b/half-00001-of-00002.gguf")
