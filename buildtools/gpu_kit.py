@@ -3,6 +3,7 @@
 It holds a Python, a staged checkout and llama-server. bench/gpu_kit.py has its steps.
 """
 
+import lzma
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from buildtools import ROOT, environment, llama_cpp
 from buildtools.cache import locked
-from buildtools.commands import BuildError, say
+from buildtools.commands import BuildError, run, say
 from buildtools.executable import stage_checkout
 from buildtools.llama_cpp import PREBUILT, install_file
 from buildtools.packages import conda_prefix, pip_install
@@ -26,7 +27,9 @@ ANY_AMPERE_OR_LATER = "80-virtual"  # the driver compiles it for the card, on fi
 CARRIED = ("libcudart.so", "libgomp.so", "libvulkan.so")
 UNUSED = (
     "__pycache__ *.a *.pyi include pkgconfig terminfo idlelib tkinter lib2to3 ensurepip pydoc_data "
-    "config-3* tcl* tk* itcl* tdbc* libtcl* libtk* libpython* libgomp.so* hf_xet* f2py test tests"
+    "config-3* tcl* tk* itcl* tdbc* libtcl* libtk* libpython* libgomp.so* hf_xet* f2py test tests "
+    "distutils thread2* sqlite3.* _test* _codecs_* _simd* *curses* *readline* libtinfo* libzstd* "
+    "libatomic* libitm* PIL pillow* lxml* docx chardet* *__mypyc* fsspec"
 )
 
 
@@ -42,8 +45,8 @@ def build_gpu_kit(chosen_gpus: Sequence[str]) -> None:
         _stage_python(stage, work / "packages")
         say("Compressing the kit...")
         KIT.mkdir(parents=True, exist_ok=True)
-        with tarfile.open(KIT / "kit.tar.xz", "w:xz") as archive:
-            archive.add(stage, ".")
+        _strip(stage)
+        _compress(stage, KIT / "kit.tar.xz")
     shutil.copy(ROOT / "buildtools" / "gpu_kit.sh", KIT / "run")
     size = sum(file.stat().st_size for file in KIT.iterdir())
     say(f"Built {KIT} ({size / 1e6:.1f} MB)")
@@ -86,3 +89,18 @@ def _stage_python(stage: Path, packages: Path) -> None:
     (stage / "python" / "bin").mkdir()
     shutil.copy(prefix / "bin" / "python3", stage / "python" / "bin")
     shutil.copytree(packages, stage / "packages", ignore=unused)
+
+
+def _strip(stage: Path) -> None:
+    """Not numpy's, which are stripped already, and were altered in ways that strip damages."""
+    files = [*stage.glob("python/bin/*"), *stage.rglob("*.so"), *stage.glob("*/prebuilt/*/*")]
+    chosen = {file for file in files if not file.is_symlink() and "numpy" not in file.parts}
+    run("Stripping", ["strip", *(file for file in chosen if file.read_bytes()[1:4] == b"ELF")])
+
+
+def _compress(stage: Path, archive: Path) -> None:
+    """In order of name, so that a stock library costs little after its patched twin."""
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 9}]
+    with lzma.open(archive, "w", filters=filters) as xz, tarfile.open(fileobj=xz, mode="w") as tar:
+        for path in sorted(stage.rglob("*"), key=lambda path: (path.suffix, path.name)):
+            tar.add(path, path.relative_to(stage), recursive=False)

@@ -13,6 +13,8 @@ fi
 # cuBLAS may be a toolkit's or PyTorch's. Without it, Vulkan is used.
 cublas=$(find /usr/local /opt /usr/lib -name 'libcublas.so.*' -printf '%h:' 2>/dev/null || true)
 export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$cublas$kit/lib"
+# Some containers keep the driver's Vulkan manifest where the loader does not look.
+export XDG_DATA_DIRS="${XDG_DATA_DIRS:-/usr/local/share:/usr/share}:/usr/local/nvidia/share"
 export PYTHONPATH="$kit/packages" PYTHONNOUSERSITE=1 PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1
 cd "$kit/checkout"
 exec "$kit/python/bin/python3" -m bench.gpu_kit "$@"
