@@ -58,6 +58,10 @@ def _stage_programs(stage: Path, chosen_gpus: Sequence[str]) -> None:
     checkout = stage / "checkout"
     stage_checkout(checkout, chosen_gpus, HOST)
     ours = sorted((checkout / "koboldish" / "llama" / "lib").iterdir())
+    _carry_libraries(ours, stage / "lib")
+    for link in filter(Path.is_symlink, ours):  # into this machine's toolkit
+        link.unlink()
+    ours = list(filter(Path.exists, ours))
     stock = llama_cpp.stock_core()
     server = [stock.program("llama-server"), *stock.folder.glob("bin/lib*.so")]
     programs = {
@@ -71,11 +75,14 @@ def _stage_programs(stage: Path, chosen_gpus: Sequence[str]) -> None:
         for library in ours:  # both use the same back ends
             if not (folder / library.name).exists():
                 (folder / library.name).symlink_to(os.path.relpath(library, folder))
-    (stage / "lib").mkdir()
+
+
+def _carry_libraries(ours: Sequence[Path], folder: Path) -> None:
+    folder.mkdir()
     needed = subprocess.run(["ldd", *ours], capture_output=True, text=True).stdout.split()
     for file in {Path(word) for word in needed if word.startswith("/")}:
         if file.name.startswith(CARRIED):
-            shutil.copy(file, stage / "lib")
+            shutil.copy(file, folder)
 
 
 def _stage_python(stage: Path, packages: Path) -> None:

@@ -4,6 +4,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from buildtools import ROOT, gpus, llama_cpp
@@ -14,6 +15,7 @@ from buildtools.llama_cpp import install_file
 from buildtools.source import source_version, workspace
 from buildtools.target import HOST, Target
 from buildtools.toolchain import cmake_build
+from buildtools.toolkits import fetched_libraries
 
 GPU_CHOICE = ROOT / "build" / "gpus.txt"
 
@@ -58,6 +60,10 @@ def install_libraries(
         install_file(file, folder)
     for stale in set(folder.glob("*ggml-*")) - {folder / file.name for file in files}:
         stale.unlink()
+    for link in filter(Path.is_symlink, list(folder.iterdir())):
+        link.unlink()
+    for library in chain.from_iterable(map(fetched_libraries, files)):  # too large to copy
+        (folder / library.name).symlink_to(library)
 
 
 def build_shim(*, strict: bool = False, flags: str = "", target: Target = HOST) -> Path:

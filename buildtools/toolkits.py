@@ -11,6 +11,7 @@ from buildtools.packages import conda_prefix, pip_install
 from buildtools.target import Target
 
 CUDA_PARTS = ("cuda-nvcc", "cuda-crt", "nvvm", "cuda-runtime", "cuda-cccl", "cublas", "nvml-dev")
+CUDA_LIBRARIES = ("cudart", "cublas", "cublasLt")
 CUDA_VERSION = "13.0"
 
 
@@ -32,6 +33,19 @@ def toolkit_options(name: str, target: Target) -> dict[str, str]:
     return _cuda(target)
 
 
+def fetched_libraries(module: Path) -> list[Path]:
+    """What a back end needs of a fetched toolkit, whose folder the system does not search."""
+    cmake_cache = module.parents[1] / "CMakeCache.txt"
+    if "ggml-cuda" not in module.name or bytes(_cuda_packages()) not in cmake_cache.read_bytes():
+        return []
+    (folder,) = _cuda_packages().glob("nvidia/cu[0-9]*/lib")
+    return [file for name in CUDA_LIBRARIES for file in folder.glob(f"lib{name}.so.*")]
+
+
+def _cuda_packages() -> Path:
+    return cache_folder() / "tools" / f"cuda-{CUDA_VERSION}" / "packages"
+
+
 def _vulkan(target: Target) -> dict[str, str]:
     # Apart, so that a cross compiler sees no header of Linux's. With spirv-tools 2026.2, shaderc
     # stops at "Invalid capability operand".
@@ -48,7 +62,7 @@ def _vulkan(target: Target) -> dict[str, str]:
 
 
 def _cuda(target: Target) -> dict[str, str]:
-    packages = cache_folder() / "tools" / f"cuda-{CUDA_VERSION}" / "packages"
+    packages = _cuda_packages()
     pip_install("CUDA", packages, [f"nvidia-{part}=={CUDA_VERSION}.*" for part in CUDA_PARTS])
     (root,) = packages.glob("nvidia/cu[0-9]*")
 
