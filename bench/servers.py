@@ -21,7 +21,7 @@ import psutil
 from buildtools import ROOT
 from buildtools.executable import EXECUTABLE, WINDOWS_EXECUTABLE
 from buildtools.llama_cpp import llama_server
-from buildtools.wine import windows_path, windows_target
+from buildtools.wine import windows_path, windows_target, with_pipes
 
 CONTEXT = 4096
 SAMPLERS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
@@ -163,8 +163,8 @@ def executable(model: Path) -> Server:
 
 def executable_under_wine(model: Path) -> Server:
     target = windows_target("executable")
-    command = [target.python[0], WINDOWS_EXECUTABLE, windows_path(model), "--contextsize", CONTEXT]
-    flags = ["--datadir", "Z:{data}", "--reuse", "always"]
+    command = with_pipes(target.python[0], str(WINDOWS_EXECUTABLE), windows_path(model))
+    flags = ["--contextsize", CONTEXT, "--datadir", "Z:{data}", "--reuse", "always"]
     return Server("koboldish.exe", [*command, *flags], **target.variables)
 
 

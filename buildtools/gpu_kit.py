@@ -81,7 +81,7 @@ def _carry_libraries(ours: Sequence[Path], folder: Path) -> None:
     folder.mkdir()
     needed = subprocess.run(["ldd", *ours], capture_output=True, text=True).stdout.split()
     for file in {Path(word) for word in needed if word.startswith("/")}:
-        if file.name.startswith(CARRIED):
+        if file.name.startswith(CARRIED) and file.is_file():
             shutil.copy(file, folder)
 
 

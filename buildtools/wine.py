@@ -78,18 +78,11 @@ def windows_path(path: Path) -> str:
     return "Z:" + str(path).replace("/", "\\")
 
 
+def with_pipes(*command: str) -> list[str]:
+    """Under Wine, Python can start only with pipes for its standard streams."""
+    return ["bash", "-c", 'exec "$@" < <(:) > >(cat) 2>&1', "-", *command]
+
+
 def run_python(target: Target, arguments: Sequence[str], cwd: Path, **variables: str) -> int:
-    """Shows its output. Under Wine, Python can start only with pipes for its standard streams."""
-    with subprocess.Popen(
-        [*target.python, *arguments],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        cwd=cwd,
-        env=os.environ | dict(target.variables) | variables,
-    ) as process:
-        assert process.stdout
-        while chunk := os.read(process.stdout.fileno(), 2**16):
-            sys.stdout.buffer.write(chunk)
-            sys.stdout.buffer.flush()
-    return process.returncode
+    variables = os.environ | dict(target.variables) | variables
+    return subprocess.call(with_pipes(*target.python, *arguments), cwd=cwd, env=variables)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from buildtools.wine import windows_path
+from buildtools.wine import windows_path, with_pipes
 from koboldish.folders import Folders
 from koboldish.models.resolve import resolve_model
 from tests.support.server import TIMEOUT, Server, wait_until
@@ -37,7 +37,7 @@ def model(home):
 
 @pytest.fixture(scope="session")
 def command(executable):
-    return [WINE, executable] if WINE else [executable]
+    return with_pipes(WINE, executable) if WINE else [executable]
 
 
 @pytest.fixture(scope="session")
