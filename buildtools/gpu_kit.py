@@ -29,8 +29,10 @@ UNUSED = (
     "__pycache__ *.a *.pyi include pkgconfig terminfo idlelib tkinter lib2to3 ensurepip pydoc_data "
     "config-3* tcl* tk* itcl* tdbc* libtcl* libtk* libpython* libgomp.so* hf_xet* f2py test tests "
     "distutils thread2* sqlite3.* _test* _codecs_* _simd* *curses* *readline* libtinfo* libzstd* "
-    "libatomic* libitm* PIL pillow* lxml* docx chardet* *__mypyc* fsspec"
+    "libatomic* libitm* PIL pillow* lxml* docx chardet* *__mypyc* fsspec libgcc_s* "
+    "libquadmath.so* sboms RECORD"
 )
+PYTESTS_LEXERS = ("__init__", "_mapping", "diff", "python")
 
 
 def build_gpu_kit(chosen_gpus: Sequence[str]) -> None:
@@ -43,9 +45,9 @@ def build_gpu_kit(chosen_gpus: Sequence[str]) -> None:
         shutil.rmtree(stage, ignore_errors=True)
         _stage_programs(stage, chosen_gpus)
         _stage_python(stage, work / "packages")
+        _strip(stage)
         say("Compressing the kit...")
         KIT.mkdir(parents=True, exist_ok=True)
-        _strip(stage)
         _compress(stage, KIT / "kit.tar.xz")
     shutil.copy(ROOT / "buildtools" / "gpu_kit.sh", KIT / "run")
     size = sum(file.stat().st_size for file in KIT.iterdir())
@@ -96,18 +98,26 @@ def _stage_python(stage: Path, packages: Path) -> None:
     (stage / "python" / "bin").mkdir()
     shutil.copy(prefix / "bin" / "python3", stage / "python" / "bin")
     shutil.copytree(packages, stage / "packages", ignore=unused)
+    for lexer in list(stage.glob("packages/pygments/lexers/*.py")):
+        if lexer.stem not in PYTESTS_LEXERS:
+            lexer.unlink()
 
 
 def _strip(stage: Path) -> None:
     """Not numpy's, which are stripped already, and were altered in ways that strip damages."""
-    files = [*stage.glob("python/bin/*"), *stage.rglob("*.so"), *stage.glob("*/prebuilt/*/*")]
-    chosen = {file for file in files if not file.is_symlink() and "numpy" not in file.parts}
+    files = {*stage.glob("python/bin/*"), *stage.rglob("*.so*"), *stage.glob("*/prebuilt/*/*")}
+    chosen = [
+        file for file in files - {*stage.glob("packages/numpy*/**/*")} if not file.is_symlink()
+    ]
     run("Stripping", ["strip", *(file for file in chosen if file.read_bytes()[1:4] == b"ELF")])
 
 
 def _compress(stage: Path, archive: Path) -> None:
     """In order of name, so that a stock library costs little after its patched twin."""
-    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 9}]
+    filters = [
+        {"id": lzma.FILTER_X86},
+        {"id": lzma.FILTER_LZMA2, "preset": 9 | lzma.PRESET_EXTREME},
+    ]
     with lzma.open(archive, "w", filters=filters) as xz, tarfile.open(fileobj=xz, mode="w") as tar:
         for path in sorted(stage.rglob("*"), key=lambda path: (path.suffix, path.name)):
             tar.add(path, path.relative_to(stage), recursive=False)
