@@ -51,6 +51,7 @@ BENCHMARKS = {
     "page": page.run,
     "executable": executable.run,
 }
+NEED_NO_MODEL = {"align", "architectures", "shapes", "budget", "estimates"}
 WITH_WINE = {"wine": executable.run_wine}
 # The checks of docs/internals/robustness.md. They bring tiny models of their own.
 ON_REQUEST = {
@@ -126,7 +127,7 @@ def main() -> None:
     if arguments.text and not arguments.text.is_file():
         parser.error(f"there is no file {arguments.text}")
     names = arguments.names or BENCHMARKS
-    needs_model = set(names) - ON_REQUEST.keys()
+    needs_model = set(names) - ON_REQUEST.keys() - NEED_NO_MODEL
     try:
         if needs_model:
             arguments.model = resolve_model(arguments.model, Folders(None).models)

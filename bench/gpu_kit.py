@@ -1,6 +1,7 @@
 """The steps of the GPU kit. Each takes minutes, needs no network, and writes its own models."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,8 @@ def checks(folder: Path, on_gpu: bool) -> _Commands:
 
 def tests(folder: Path, on_gpu: bool) -> _Commands:
     """the tests of ./build.sh gpu, but for the one that needs a trained model"""
+    if not on_gpu:  # they need a device, and Mesa's software driver will do
+        os.environ["GGML_VK_VISIBLE_DEVICES"] = "0"
     return [["pytest", "tests/devices/check_gpu.py", "-k", "not trained", "-v"]]
 
 
