@@ -6,7 +6,13 @@ import pytest
 
 from bench.shapes import write_shape
 from koboldish.llama.devices import local_gpus, why_no_gpu
-from tests.support.devices import assert_splices_as_the_cpu_reads, load, run_program, worker
+from tests.support.devices import (
+    assert_splices_as_the_cpu_reads,
+    load,
+    load_for_splicing,
+    run_program,
+    worker,
+)
 from tests.support.engine import complete
 
 NO_DRIVER = {"CUDA_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
@@ -48,14 +54,17 @@ def test_a_trained_model_writes_what_it_writes_on_the_cpu(model_path, gpu):
 def test_splicing(tiny, gpu, architecture, layers, context):
     if context.get("kv_type") == "q8_0" and "llvmpipe (LLVM 15" in gpu.description:
         pytest.skip("Mesa 22.3's software driver crashes on a quantized KV cache")
-    with load(tiny(architecture, blind=True).path, "--gpulayers", layers) as loaded:
+    with load_for_splicing(tiny(architecture, blind=True).path, "--gpulayers", layers) as loaded:
         assert gpu.name in loaded.placement
         assert_splices_as_the_cpu_reads(loaded.model, **context)
 
 
 def test_a_worker_lends_its_gpu(tiny):
     path = tiny(blind=True).path
-    with worker() as lender, load(path, "--usecpu", "--rpc", lender.address, "-ngl", 99) as loaded:
+    with (
+        worker() as lender,
+        load_for_splicing(path, "--usecpu", "--rpc", lender.address, "-ngl", 99) as loaded,
+    ):
         assert_splices_as_the_cpu_reads(loaded.model)
 
 

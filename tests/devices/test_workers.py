@@ -8,7 +8,13 @@ import pytest
 
 from koboldish.devices.rpc import connect_workers
 from koboldish.errors import InvalidInputError, KoboldishError
-from tests.support.devices import assert_splices_as_the_cpu_reads, load, run_program, worker
+from tests.support.devices import (
+    assert_splices_as_the_cpu_reads,
+    load,
+    load_for_splicing,
+    run_program,
+    worker,
+)
 from tests.support.engine import complete
 from tests.support.server import TIMEOUT, serve_process
 
@@ -33,7 +39,7 @@ def cpu_seconds(each):
 @pytest.mark.parametrize("architecture", ["llama", "gemma3"])
 def test_splicing_across_two_workers(tiny, workers, both, architecture):
     path = tiny(architecture, blind=True).path
-    with load(path, *both, "--tensor_split", 1, 2, "--autofitpadding", 0) as loaded:
+    with load_for_splicing(path, *both, "--tensor_split", 1, 2, "--autofitpadding", 0) as loaded:
         assert loaded.placement.startswith("Running all 3 layers on RPC")
         before = list(map(cpu_seconds, workers))
         assert_splices_as_the_cpu_reads(loaded.model)

@@ -24,6 +24,11 @@ def load(path, *flags, draft=None):
     return open_model(path, settings, cache_folder=path.parent, draft=draft)
 
 
+def load_for_splicing(path, *flags):
+    """Its engine runs no idle check, which would share the device with the test's own engine."""
+    return load(path, "--reuse", "always", *flags)
+
+
 def program(*flags):
     return [sys.executable, "-m", "koboldish", "--threads", "1", *map(str, flags)]
 
