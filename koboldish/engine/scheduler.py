@@ -112,7 +112,8 @@ class Scheduler:
         self, hungry: list[tuple[Generation, Lease]]
     ) -> list[tuple[Generation, Lease, Feed]]:
         room = self._cache.batch_room()
-        if any(g.yields or (g.is_writing and len(self.running) > 1) for g in self.running):
+        is_shared = any(g.yields or (g.is_writing and len(self.running) > 1) for g in self.running)
+        if is_shared or self._cache.context.may_soon_have_more_threads():
             room = min(room, self._slice + len(hungry))
         feeds = []
         # The least to read goes first, so writers and short prompts never wait for a long one.

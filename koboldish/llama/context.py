@@ -131,6 +131,12 @@ class Context(Dependent):
         probe = ffi.new("kb_shift_probe *", (packed, distances, len(shifts), unmoved))
         return call_for_bytes(lib.kb_context_probe_shifts, self.pointer, probe)
 
+    def may_soon_have_more_threads(self) -> bool:
+        """A batch keeps the threads that it began with, so a long one had better wait."""
+        if self.model.options.placement.devices or not self._automatic_threads:
+            return False
+        return self._automatic_threads.may_soon_rise()
+
     def _fit_threads(self) -> None:
         if self._automatic_threads:
             self.threads = self._automatic_threads.count()

@@ -14,6 +14,7 @@ from koboldish.llama.limits import allowed_cpus, default_threads
 
 _SAMPLE_SECONDS = 0.125  # systems count processor time in ticks of up to 16 ms
 _SECOND_LOOK_SECONDS = 0.05
+_PASSING_SECONDS = 1  # a load that is gone by then was only a client at work on its request
 # Time that we could have had: background work yields to us, and a hypervisor's is no core's fault.
 _AVAILABLE = ("idle", "iowait", "nice", "steal")
 _MEASURING_ERROR = 0.15
@@ -46,6 +47,7 @@ class AutomaticThreads:
     def __init__(self) -> None:
         self._most = self._count = default_threads()
         self._last = _sample()
+        self._woke = -math.inf
 
     def count(self) -> int:
         """For the load since it was last measured."""
@@ -55,7 +57,12 @@ class AutomaticThreads:
             if was_idle and self._count < self._most:
                 time.sleep(_SECOND_LOOK_SECONDS)
                 self._measure()
+                self._woke = self._last.moment
         return self._count
+
+    def may_soon_rise(self) -> bool:
+        """Whether the count is down for a load that has been seen only briefly."""
+        return self.count() < self._most and self._last.moment - self._woke < _PASSING_SECONDS
 
     def _measure(self) -> bool:
         """Sets the count, and says whether this process has been mostly idle."""

@@ -37,6 +37,17 @@ def test_a_load_that_ended_while_we_were_idle_costs_no_thread(monkeypatch, free_
     assert module.AutomaticThreads().count() == threads
 
 
+@pytest.mark.parametrize(
+    ("seconds", "free_cores", "may_rise"), [(0.5, 3, True), (0.5, 4, False), (2, 3, False)]
+)
+def test_a_load_seen_on_waking_is_doubted_for_a_second(monkeypatch, seconds, free_cores, may_rise):
+    samples = [(-19, 0, 0), (-11, 24, 0), (-10, 27, 0), (seconds - 10, 27, seconds * free_cores)]
+    monkeypatch.setattr(module, "_sample", lambda: module._Sample(*samples.pop(0)))
+    monkeypatch.setattr(module, "default_threads", lambda: 4)
+    threads = module.AutomaticThreads()
+    assert (threads.may_soon_rise(), threads.may_soon_rise()) == (True, may_rise)
+
+
 @pytest.mark.skipif(default_threads() < 2, reason="there is no thread to give up")
 def test_a_context_gives_up_threads_unless_they_were_asked_for(tiny):
     spin = "print(flush=True)\nwhile True: pass"
