@@ -9,7 +9,7 @@ from pathlib import Path
 
 from buildtools import ROOT, wine
 from buildtools.commands import BuildError, say
-from buildtools.executable import executable_for, stage_checkout
+from buildtools.executable import WINDOWS_EXECUTABLE, stage_checkout
 from buildtools.llama_cpp import PREBUILT, core, install_file, portable_cpu_modules
 
 LINTERS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
@@ -32,7 +32,7 @@ def smoke_test(executable: Path, pytest_arguments: Sequence[str]) -> None:
 def check_under_wine(pytest_arguments: Sequence[str], *, smoke: bool) -> None:
     """In a copy of the checkout that has Windows' libraries."""
     target, stage = wine.windows_target("test"), ROOT / "build" / "wine"
-    executable = executable_for(target)
+    executable = WINDOWS_EXECUTABLE
     if smoke:
         _require(executable, "./build.sh windows")
     stage_checkout(stage, [], target)
