@@ -40,6 +40,8 @@ void on_abort(const char * message) {
 
 std::string kb::logged_errors() { return error_log; }
 
+std::string kb::first_logged_error() { return {error_log, std::strcspn(error_log, "\n")}; }
+
 void kb::forget_logged_errors() noexcept { error_log[0] = '\0'; }
 
 kb_status kb::fail(kb_status status, const char * message) noexcept {

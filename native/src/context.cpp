@@ -73,8 +73,7 @@ void open(kb_context & handle, const kb_context_options & options, const kb_cont
 
     handle.context.reset(llama_init_from_model(model, params));
     if (!handle.context) {
-        const std::string log = kb::logged_errors();
-        throw std::runtime_error(log.substr(0, log.find('\n')));
+        throw std::runtime_error(kb::first_logged_error());
     }
     llama_context * context = handle.context.get();
     handle.memory = llama_get_memory(context);

@@ -23,6 +23,8 @@ kb_status fail(kb_status status, const char * message) noexcept;
 
 // The errors that llama.cpp has logged on this thread since the current entry began.
 std::string logged_errors();
+// The first error is the cause; the later ones only say that loading failed.
+std::string first_logged_error();
 void forget_logged_errors() noexcept;
 
 template <typename Work> kb_status guard(Work && work) noexcept {

@@ -5,10 +5,8 @@
 
 namespace {
 
-// The first error is the cause; the later ones only say that loading failed.
-std::string first_logged_error() {
-    const std::string log = kb::logged_errors();
-    return log.empty() ? "loading was cancelled" : log.substr(0, log.find('\n'));
+std::string why_not_loaded() {
+    return kb::logged_errors().empty() ? "loading was cancelled" : kb::first_logged_error();
 }
 
 bool generates(const llama_model * model) {
@@ -38,7 +36,7 @@ kb_status kb_model_open(const char * path, const kb_model_options * options, kb_
         auto handle = std::make_unique<kb_model>();
         handle->model.reset(llama_model_load_from_file(path, wanted.params));
         if (!handle->model) {
-            throw kb::InvalidInput(first_logged_error());
+            throw kb::InvalidInput(why_not_loaded());
         }
         handle->vocab = llama_model_get_vocab(handle->model.get());
         if (llama_vocab_type(handle->vocab) == LLAMA_VOCAB_TYPE_NONE) {
@@ -57,7 +55,7 @@ kb_status kb_model_add_lora(kb_model * model, const char * path, float strength)
     return kb::guard([&] {
         llama_adapter_lora * lora = llama_adapter_lora_init(model->model.get(), path);
         if (!lora) {
-            throw kb::InvalidInput(first_logged_error());
+            throw kb::InvalidInput(why_not_loaded());
         }
         model->loras.push_back(lora);
         model->lora_strengths.push_back(strength);

@@ -61,8 +61,7 @@ kb_status kb_projector_open(const kb_model * model, const char * path, const kb_
         auto handle = std::make_unique<kb_projector>();
         handle->context.reset(mtmd_init_from_file(path, model->model.get(), params_of(*options)));
         if (!handle->context) {
-            const std::string log = kb::logged_errors();
-            throw kb::InvalidInput(log.substr(0, log.find('\n')));
+            throw kb::InvalidInput(kb::first_logged_error());
         }
         if (!mtmd_support_vision(handle->context.get())) {
             throw kb::InvalidInput("it is for sound, not for pictures");
