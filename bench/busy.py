@@ -5,10 +5,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from operator import truediv
-from statistics import median
 
-from bench.report import Table, times
+from bench.report import Table, compared
 from bench.servers import Server, koboldish
 from koboldish.llama.limits import default_threads
 
@@ -45,6 +43,4 @@ def run(arguments: Namespace) -> None:
     title = f"Tokens written a second on {arguments.model.name}, median of {arguments.rounds}"
     table = Table(title, "", "default", *(f"--threads {n}" for n in counts), "to the best")
     for name, by_server in speeds.items():
-        ours, *fixed = by_server.values()
-        ratio = min(median(map(truediv, ours, each)) for each in fixed)
-        table.row(name, *map(median, by_server.values()), times(ratio))
+        table.row(name, *compared(*by_server.values()))

@@ -7,14 +7,13 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
-from operator import truediv
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 from urllib.request import ProxyHandler, build_opener
 
 from bench.prose import Prose
-from bench.report import Table, times
+from bench.report import Table, compared, times
 from bench.servers import Server, executable, executable_under_wine, koboldish
 from buildtools import ROOT
 from buildtools.executable import EXECUTABLE, WINDOWS_EXECUTABLE
@@ -87,7 +86,6 @@ def _launch(command: list[str], folder: str) -> tuple[float, float]:
 
 
 def _compare_speeds(table: Table, first: Server, second: Server, arguments: Namespace) -> None:
-    """Medians, and the median ratio of neighbouring runs."""
     reading: dict[Server, list[float]] = {first: [], second: []}
     writing: dict[Server, list[float]] = {first: [], second: []}
     with first, second:
@@ -98,5 +96,4 @@ def _compare_speeds(table: Table, first: Server, second: Server, arguments: Name
                 reading[server].append(server.count_tokens(text) / timing.first_token_seconds)
                 writing[server].append(timing.writing_speed)
     for task, speeds in (("tokens read a second", reading), ("tokens written a second", writing)):
-        ratio = median(map(truediv, *speeds.values()))
-        table.row(task, *map(median, speeds.values()), times(ratio))
+        table.row(task, *compared(*speeds.values()))

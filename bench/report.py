@@ -1,5 +1,9 @@
 """Printing results as Markdown tables, row by row as they come."""
 
+from collections.abc import Sequence
+from operator import truediv
+from statistics import median
+
 
 class Table:
     def __init__(self, title: str, *columns: str) -> None:
@@ -19,3 +23,9 @@ def _shown(cell: object) -> str:
 
 def times(ratio: float) -> str:
     return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2f}x"
+
+
+def compared(ours: Sequence[float], *peers: Sequence[float]) -> list[object]:
+    """Each one's median speed, then the median ratio of neighbouring runs, to the best peer."""
+    ratio = min(median(map(truediv, ours, peer)) for peer in peers)
+    return [*map(median, (ours, *peers)), times(ratio)]

@@ -7,12 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
-from operator import truediv
-from statistics import median
 from time import perf_counter
 
 from bench.prose import Prose
-from bench.report import Table, times
+from bench.report import Table, compared
 from bench.servers import Server, koboldish, peer
 
 # SillyTavern's default preset has no top-k. Each server reads its own names for the penalty.
@@ -47,8 +45,7 @@ def run(arguments: Namespace) -> None:
     table = Table(title, "", *columns)
     for task, speeds in figures.items():
         ours, *theirs = (speeds[server] for server in servers)
-        ratio = min(median(map(truediv, ours, each)) for each in theirs)
-        table.row(task, len(ours), *map(median, (ours, *theirs)), times(ratio))
+        table.row(task, len(ours), *compared(ours, *theirs))
 
 
 def _trials(counter: Server, prose: Prose, number: int) -> list[Callable[[Server], Speeds]]:
