@@ -12,6 +12,8 @@ from bench.shapes import SHAPES, write_shape, yarn
 from koboldish.llama.devices import local_gpus, why_no_gpu
 
 _Commands = list[list[object]]
+# With the cooperative matrices that it emulates, many sizes of batch are read wrongly.
+_ON_MESA = {"GGML_VK_VISIBLE_DEVICES": "0", "GGML_VK_DISABLE_COOPMAT": "1"}
 
 
 def devices(folder: Path, on_gpu: bool) -> _Commands:
@@ -33,7 +35,7 @@ def checks(folder: Path, on_gpu: bool) -> _Commands:
 def tests(folder: Path, on_gpu: bool) -> _Commands:
     """the tests of ./build.sh gpu, but for the one that needs a trained model"""
     if not on_gpu:  # they need a device, and Mesa's software driver will do
-        os.environ["GGML_VK_VISIBLE_DEVICES"] = "0"
+        os.environ.update(_ON_MESA)
     return [["pytest", "tests/devices/check_gpu.py", "-k", "not trained", "-v"]]
 
 

@@ -1,6 +1,5 @@
 """A hybrid's attention is spliced, and its recurrent state is carried along."""
 
-import numpy as np
 import pytest
 
 from koboldish.engine.cache.disk import cache_files
@@ -9,7 +8,7 @@ from koboldish.engine.request import Reuse
 from koboldish.llama.context import Context
 from tests.support.engine import complete
 from tests.support.roleplay import Chat
-from tests.support.watched import WatchedEngine, cold_logits, options
+from tests.support.watched import WatchedEngine, cold_logits, drift, options
 
 NOISE = 0.02
 SIZE = 2048
@@ -65,7 +64,7 @@ def test_the_carried_state_is_that_of_the_whole_chat(start, tiny):
         whole = cold_logits(
             model, engine.options.context, model.tokenize(chat.prompt(), add_bos=True)
         )
-        carried = np.std(logits - whole) / np.std(whole)
+        carried = drift(logits, whole)
         assert carried < 0.002
         assert engine.drift(step=0) > 5 * carried  # a state that began at the cut would differ
 

@@ -7,13 +7,16 @@ import pytest
 from bench.shapes import write_shape
 from koboldish.llama.devices import local_gpus, why_no_gpu
 from tests.support.devices import (
+    NOISE,
     assert_splices_as_the_cpu_reads,
+    each_splicing_case,
     load,
     load_for_splicing,
     run_program,
     worker,
 )
 from tests.support.engine import complete
+from tests.support.watched import cold_logits, drift, options
 
 NO_DRIVER = {"CUDA_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
 STORY = "Once upon a time"  # each of the next words leads its rival by more than rounding could
@@ -36,24 +39,18 @@ def test_a_trained_model_writes_what_it_writes_on_the_cpu(model_path, gpu):
     assert texts[0] == texts[1]
 
 
-@pytest.mark.parametrize(
-    ("architecture", "layers", "context"),
-    [
-        ("llama", 99, {}),
-        ("llama", 99, {"flash_attention": False}),
-        ("llama", 99, {"kv_type": "q8_0"}),
-        ("llama", 99, {"kv_type": "bf16"}),
-        ("llama", 99, {"offload_kv": False}),
-        ("llama", 2, {}),
-        ("gemma3", 99, {}),
-        ("qwen2vl", 99, {}),
-        ("qwen35", 99, {}),
-    ],
-    ids=str,
-)
+def test_a_batch_of_any_size_is_read_as_on_the_cpu(tiny):
+    """Nothing is reused here: if this fails, the fault is the driver's or llama.cpp's."""
+    on_cpu, context = tiny(blind=True), options().context
+    with load_for_splicing(on_cpu.path, "--gpulayers", 99) as loaded:
+        for size in range(1, context.batch_size + 1):
+            tokens = list(range(10, 10 + size))
+            logits = cold_logits(loaded.model, context, tokens)
+            assert drift(logits, cold_logits(on_cpu, context, tokens)) < NOISE, f"{size} tokens"
+
+
+@each_splicing_case
 def test_splicing(tiny, gpu, architecture, layers, context):
-    if context.get("kv_type") == "q8_0" and "llvmpipe (LLVM 15" in gpu.description:
-        pytest.skip("Mesa 22.3's software driver crashes on a quantized KV cache")
     with load_for_splicing(tiny(architecture, blind=True).path, "--gpulayers", layers) as loaded:
         assert gpu.name in loaded.placement
         assert_splices_as_the_cpu_reads(loaded.model, **context)

@@ -10,6 +10,7 @@ from koboldish.devices.rpc import connect_workers
 from koboldish.errors import InvalidInputError, KoboldishError
 from tests.support.devices import (
     assert_splices_as_the_cpu_reads,
+    each_splicing_case,
     load,
     load_for_splicing,
     run_program,
@@ -44,6 +45,14 @@ def test_splicing_across_two_workers(tiny, workers, both, architecture):
         before = list(map(cpu_seconds, workers))
         assert_splices_as_the_cpu_reads(loaded.model)
         assert all(map(float.__gt__, map(cpu_seconds, workers), before))
+
+
+@each_splicing_case
+def test_splicing_as_it_is_tested_on_a_gpu(tiny, workers, architecture, layers, context):
+    flags = ["--usecpu", "--rpc", workers[0].address, "--gpulayers", layers]
+    with load_for_splicing(tiny(architecture, blind=True).path, *flags) as loaded:
+        assert "RPC" in loaded.placement
+        assert_splices_as_the_cpu_reads(loaded.model, **context)
 
 
 def test_a_worker_listens_on_loopback_only(workers):

@@ -1,7 +1,6 @@
 import asyncio
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 
 from bench.prose import Prose
@@ -12,7 +11,7 @@ from tests.support.engine import complete
 from tests.support.pictures import MARKS, PROJECTORS, user, write_tiny_projector
 from tests.support.roleplay import PLAIN_WORDS
 from tests.support.server import serve
-from tests.support.watched import WatchedEngine, options
+from tests.support.watched import WatchedEngine, drift, options
 
 
 class Seeing:
@@ -69,7 +68,7 @@ class Seeing:
         with WatchedEngine(model, options(2048), projector=projector) as cold:
             complete(cold, tokens, pictures=self._pictures, reuse=Reuse.OFF, max_tokens=1)
             expected = cold.traces[-1].steps[0][1]
-        return float(np.std(self.logits - expected) / np.std(expected))
+        return drift(self.logits, expected)
 
 
 @pytest.fixture(scope="session")

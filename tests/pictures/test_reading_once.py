@@ -3,7 +3,6 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 from koboldish.engine.request import Reuse
@@ -12,14 +11,11 @@ from koboldish.pictures import Picture
 from tests.support.engine import complete
 from tests.support.pictures import MARKS, PROJECTORS, data_url, logits_by_mtmd, noise, saved, user
 from tests.support.server import wait_until
+from tests.support.watched import drift
 
 each_kind = pytest.mark.parametrize("architecture", PROJECTORS)
 SAME = 0.02  # of the logits' spread. Half-precision keys round as they are shifted
 ALWAYS = {"reuse": Reuse.ALWAYS}
-
-
-def apart(first, second):
-    return np.std(first - second) / np.std(second)
 
 
 @each_kind
@@ -33,7 +29,7 @@ def test_pictures_are_read_as_llama_cpp_reads_them(seeing, architecture):
         expected, tokens = logits_by_mtmd(
             chat.engine.model, chat.engine.vision.projector.path, framed
         )
-        assert apart(chat.logits, expected) < SAME / 4
+        assert drift(chat.logits, expected) < SAME / 4
         assert usage["prompt_tokens"] == usage["read_tokens"] == tokens
 
 
@@ -144,7 +140,7 @@ def test_a_long_text_loses_its_front_and_keeps_the_newest_pictures(seeing, archi
         first, chat.encoded = chat.logits, 0
         reply = chat.post("/api/v1/generate", images=images[1:], **fields).json()["results"][0]
         assert 256 < reply["prompt_tokens"] <= 320 - 16
-        assert apart(chat.logits, first) == 0
+        assert drift(chat.logits, first) == 0
         assert chat.post("/api/v1/generate", images=images[-1:], **fields).status == 200
         assert not chat.encoded
         response = chat.post("/api/v1/generate", images=images, max_context_length=64, **fields)

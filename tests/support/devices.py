@@ -6,16 +6,33 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
+import pytest
 
 from koboldish.devices.loading import open_model
+from koboldish.engine.request import Reuse
 from koboldish.llama.model import Model
 from koboldish.settings.command_line import read_settings
 from tests.support.roleplay import Chat
 from tests.support.server import ROOT, TIMEOUT
-from tests.support.watched import WatchedEngine, cold_logits, options
+from tests.support.watched import WatchedEngine, cold_logits, drift, options
 
 NOISE = 0.02
+
+each_splicing_case = pytest.mark.parametrize(
+    ("architecture", "layers", "context"),
+    [
+        ("llama", 99, {}),
+        ("llama", 99, {"flash_attention": False}),
+        ("llama", 99, {"kv_type": "q8_0"}),
+        ("llama", 99, {"kv_type": "bf16"}),
+        ("llama", 99, {"offload_kv": False}),
+        ("llama", 2, {}),
+        ("gemma3", 99, {}),
+        ("qwen2vl", 99, {}),
+        ("qwen35", 99, {}),
+    ],
+    ids=str,
+)
 
 
 def load(path, *flags, draft=None):
@@ -59,7 +76,8 @@ def worker(*flags):
 
 def assert_splices_as_the_cpu_reads(model, **context):
     """For a blind model. Cells scroll in place, then go to RAM and come back."""
-    with WatchedEngine(model, options(context=context)) as engine, Model(model.path) as on_cpu:
+    settings = options(context=context, cache={"reuse": Reuse.ALWAYS})
+    with WatchedEngine(model, settings) as engine, Model(model.path) as on_cpu:
         chats = [Chat(model, seed, messages=24) for seed in (0, 1)]
         for chat in chats:
             chat.say(engine)
@@ -69,4 +87,4 @@ def assert_splices_as_the_cpu_reads(model, **context):
             trace = engine.traces[-1]
             reply, logits = trace.steps[-1]
             cold = cold_logits(on_cpu, engine.options.context, trace.prompt + reply)
-            assert np.std(logits - cold) / np.std(cold) < NOISE
+            assert drift(logits, cold) < NOISE

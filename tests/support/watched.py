@@ -67,11 +67,14 @@ class WatchedEngine(Engine):
         wait_until(lambda: not self._cache.doubted and not (self._draft and self._draft.behind))
 
     def drift(self, trace=None, step=-1):
-        """How far a step's logits are from a cold run's, as a share of their spread."""
         trace = trace or self.traces[-1]
         reply, logits = trace.steps[step]
-        cold = cold_logits(self.model, self.options.context, trace.prompt + reply)
-        return float(np.std(logits - cold) / np.std(cold))
+        return drift(logits, cold_logits(self.model, self.options.context, trace.prompt + reply))
+
+
+def drift(logits, cold):
+    """How far logits are from a cold run's, as a share of their spread."""
+    return float(np.std(logits - cold) / np.std(cold))
 
 
 def cold_logits(model, context_options, tokens):
