@@ -5,13 +5,18 @@ import shutil
 import subprocess
 import tempfile
 from argparse import Namespace
+from itertools import pairwise
+from math import exp, log, sqrt
+from operator import sub
 from pathlib import Path
+from statistics import mean, stdev
 
 from bench.prose import Prose
 from bench.report import Table
 from buildtools.llama_cpp import install_file, native_cpu_module, perplexity_program
 
-_CHUNKS, _CHUNK_TOKENS = 8, 512
+# Any change of rounding moves a few chunks by more than the half percent that is allowed.
+_CHUNKS, _CHUNK_TOKENS = 64, 512
 
 
 def run(arguments: Namespace) -> None:
@@ -27,8 +32,16 @@ def run(arguments: Namespace) -> None:
         for patched in (False, True):
             install_file(native_cpu_module(patched=patched), program.parent)
             output = subprocess.check_output(list(map(str, command)), stderr=subprocess.STDOUT)
-            results.append(float(re.findall(rb"PPL = ([\d.]+)", output)[-1]))
-    stock, ours = results
+            results.append(_losses(output))
+    stock, ours = (exp(mean(losses)) for losses in results)
+    error = stdev(map(sub, *results)) / sqrt(_CHUNKS)
     title = f"Perplexity of {arguments.model.name} on {_CHUNKS} chunks of {_CHUNK_TOKENS} tokens"
-    table = Table(title, "llama.cpp's kernels", "ours", "change")
-    table.row(f"{stock:.3f}", f"{ours:.3f}", f"{ours / stock - 1:+.2%}")
+    table = Table(title, "llama.cpp's kernels", "ours", "change", "its standard error")
+    table.row(f"{stock:.3f}", f"{ours:.3f}", f"{ours / stock - 1:+.2%}", f"{error:.2%}")
+
+
+def _losses(output: bytes) -> list[float]:
+    """Each chunk's mean loss, from the perplexity so far that is printed after each."""
+    printed = re.findall(rb"\[(\d+)\]([\d.]+),", output)
+    totals = [0, *(int(chunks) * log(float(perplexity)) for chunks, perplexity in printed)]
+    return [after - before for before, after in pairwise(totals)]
