@@ -104,7 +104,7 @@ def _stage_python(stage: Path, packages: Path) -> None:
 
 
 def _strip(stage: Path) -> None:
-    """Not numpy's, which are stripped already, and were altered in ways that strip damages."""
+    """Not numpy's: once stripped, its OpenBLAS no longer loads."""
     files = {*stage.glob("python/bin/*"), *stage.rglob("*.so*"), *stage.glob("*/prebuilt/*/*")}
     chosen = [
         file for file in files - {*stage.glob("packages/numpy*/**/*")} if not file.is_symlink()
