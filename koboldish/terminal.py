@@ -18,6 +18,7 @@ from koboldish.generation.fields import GenerationFields
 from koboldish.generation.generator import Generator
 from koboldish.generation.jobs import TERMINAL
 from koboldish.runtime import Runtime
+from koboldish.startup.console import allow_full_wakeup_socket
 
 _HELP = "Type a message. /retry rewrites the last reply, /clear starts over, /exit leaves."
 # A model must not move the cursor or retitle the window.
@@ -94,6 +95,7 @@ async def _reply(generator: Generator, messages: list[Message]) -> Message:
 @contextmanager
 def _on_interrupt(action: Callable[[], None]) -> Iterator[None]:
     loop = asyncio.get_running_loop()
+    allow_full_wakeup_socket()
     previous = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(action))
     try:
         yield

@@ -1,5 +1,6 @@
 """Windows' console: closing its window ends a process as soon as that has heard of it."""
 
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -7,6 +8,13 @@ from contextlib import contextmanager
 
 _CLOSE, _LOGOFF, _SHUTDOWN = 2, 5, 6  # from wincon.h
 _handlers: list[object] = []  # Windows calls them by address
+
+
+def allow_full_wakeup_socket() -> None:
+    """Streamed tokens can fill the socket that wakes the event loop. A signal would then print a
+    traceback, though its handler runs all the same.
+    """
+    signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from koboldish.heap import limit_hoarding
 from koboldish.lifecycle.manager import ChangeCancelledError
 from koboldish.runtime import Runtime
 from koboldish.startup.browser import open_browser
-from koboldish.startup.console import finishing_before_close
+from koboldish.startup.console import allow_full_wakeup_socket, finishing_before_close
 from koboldish.startup.instances import PortClaim, ask_to_stop, hand_over_model
 from koboldish.startup.launch import Launch
 
@@ -109,3 +109,4 @@ def _stop_on_signals(runtime: Runtime) -> None:
                 loop.add_signal_handler(number, stop)
             except NotImplementedError:  # Windows
                 signal.signal(number, stop)
+                allow_full_wakeup_socket()
