@@ -12,13 +12,13 @@ from importlib import import_module
 
 from koboldish.chat.conversation import Conversation, Message
 from koboldish.chat.reply import Delta
+from koboldish.console import allow_full_wakeup_socket
 from koboldish.engine.events import Ending, Text
 from koboldish.errors import InvalidInputError
 from koboldish.generation.fields import GenerationFields
 from koboldish.generation.generator import Generator
 from koboldish.generation.jobs import TERMINAL
 from koboldish.runtime import Runtime
-from koboldish.startup.console import allow_full_wakeup_socket
 
 _HELP = "Type a message. /retry rewrites the last reply, /clear starts over, /exit leaves."
 # A model must not move the cursor or retitle the window.

@@ -8,13 +8,13 @@ from contextlib import closing, nullcontext
 from koboldish.api.app import create_app
 from koboldish.api.listen import listen
 from koboldish.api.ports import PortInUseError
+from koboldish.console import allow_full_wakeup_socket, finishing_before_close
 from koboldish.errors import KoboldishError
 from koboldish.folders import Folders
 from koboldish.heap import limit_hoarding
 from koboldish.lifecycle.manager import ChangeCancelledError
 from koboldish.runtime import Runtime
 from koboldish.startup.browser import open_browser
-from koboldish.startup.console import allow_full_wakeup_socket, finishing_before_close
 from koboldish.startup.instances import PortClaim, ask_to_stop, hand_over_model
 from koboldish.startup.launch import Launch
 
