@@ -15,7 +15,7 @@ from bench.prose import Prose
 from bench.report import Table
 from buildtools.llama_cpp import install_file, native_cpu_module, perplexity_program
 
-# Any change of rounding moves a few chunks by more than the half percent that is allowed.
+# Enough to bring the standard error well under the half percent that is allowed.
 _CHUNKS, _CHUNK_TOKENS = 64, 512
 
 
